@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "kernel/kernel.h"
+
+namespace thor::cpu {
+
+enum class Isa : uint8_t { Sse4, Avx2, Avx512, Neon };
+
+/// The best level that this processor runs, or the one that `THOR_CPU_ISA` names. Chosen at first use.
+Isa host_isa();
+
+std::string to_string(Isa isa);  ///< `x86-64-v2`, `x86-64-v3`, `x86-64-v4` or `aarch64`.
+std::optional<Isa> parse_isa(std::string_view name);
+int vector_bytes(Isa isa);
+kernel::Features features(Isa isa);
+
+}  // namespace thor::cpu

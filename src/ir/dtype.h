@@ -1,0 +1,47 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace thor {
+
+enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64 };
+enum class DTypeKind : uint8_t { Bool, Signed, Unsigned, Float };
+
+struct DTypeInfo {
+  std::string_view name;  ///< As NumPy spells it.
+  std::string_view short_name;
+  DTypeKind kind;
+  int bytes;
+};
+
+/// Indexed by `DType`.
+inline constexpr auto kDTypes = std::to_array<DTypeInfo>({
+    {"bool", "bool", DTypeKind::Bool, 1},
+    {"int8", "i8", DTypeKind::Signed, 1},
+    {"int16", "i16", DTypeKind::Signed, 2},
+    {"int32", "i32", DTypeKind::Signed, 4},
+    {"int64", "i64", DTypeKind::Signed, 8},
+    {"uint8", "u8", DTypeKind::Unsigned, 1},
+    {"uint16", "u16", DTypeKind::Unsigned, 2},
+    {"uint32", "u32", DTypeKind::Unsigned, 4},
+    {"uint64", "u64", DTypeKind::Unsigned, 8},
+    {"float16", "f16", DTypeKind::Float, 2},
+    {"bfloat16", "bf16", DTypeKind::Float, 2},
+    {"float32", "f32", DTypeKind::Float, 4},
+    {"float64", "f64", DTypeKind::Float, 8},
+});
+
+constexpr const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }
+constexpr int size_of(DType dtype) { return info(dtype).bytes; }
+constexpr bool is_float(DType dtype) { return info(dtype).kind == DTypeKind::Float; }
+constexpr bool is_signed(DType dtype) { return info(dtype).kind == DTypeKind::Signed; }
+constexpr bool is_unsigned(DType dtype) { return info(dtype).kind == DTypeKind::Unsigned; }
+constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
+constexpr bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
+
+inline std::string to_string(DType dtype) { return std::string(info(dtype).short_name); }
+
+}  // namespace thor

@@ -1,0 +1,238 @@
+#include "ir/graph.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/arithmetic.h"
+#include "support/error.h"
+
+namespace thor {
+namespace {
+
+void check_axis(std::string_view operation, int axis, const TensorType& type) {
+  if (axis < 0 || axis >= type.rank()) throw ValueError(operation, "{} has no axis {}.", type, axis);
+}
+
+void check_shape(std::string_view operation, const TensorType& type) {
+  Dim bytes = size_of(type.dtype);
+  for (const Dim extent : type.shape) {
+    if (extent < 0) throw ValueError(operation, "{} has a negative extent.", type);
+    if (__builtin_mul_overflow(bytes, std::max<Dim>(extent, 1), &bytes))
+      throw ValueError(operation, "{} is too big: its size in bytes must fit in 63 bits.", type);
+  }
+}
+
+void check_accumulator(Reduction kind, const TensorType& type) {
+  const bool arithmetic = kind == Reduction::Sum || kind == Reduction::Prod;
+  if (arithmetic && (type.dtype == DType::Bool || is_half(type.dtype)))
+    throw TypeError(to_string(kind), "cannot accumulate in {}. Cast to a wider dtype first.", type);
+}
+
+bool stays_within(const AxisMap& map, const Shape& shape, Dim extent) {
+  Dim low = map.offset;
+  Dim high = map.offset;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    (map.steps[axis] < 0 ? low : high) += map.steps[axis] * (shape[axis] - 1);
+  return low >= 0 && high < extent;
+}
+
+AxisMap along(int axis, int rank, Dim offset, Dim step) {
+  AxisMap map{offset, std::vector<Dim>(rank)};
+  map.steps[axis] = step;
+  return map;
+}
+
+}  // namespace
+
+const TensorType& Graph::type_of(NodeId id) const {
+  if (id < 0 || id >= size()) throw ValueError("graph", "there is no node {}.", id);
+  return nodes_[id].type;
+}
+
+NodeId Graph::append(Node node) {
+  check_shape(info(node.op).name, node.type);
+  if (node.op == Op::Input) inputs_.push_back(size());
+  nodes_.push_back(std::move(node));
+  return size() - 1;
+}
+
+NodeId Graph::input(TensorType type, Strides strides, Passing passing) {
+  if (strides.size() != type.shape.size()) throw ValueError("input", "strides {} do not fit {}.", strides, type);
+  if (passing == Passing::Value && type.rank() != 0) throw ValueError("input", "{} cannot be passed by value.", type);
+  return append(
+      {Op::Input, std::move(type), {}, InputAttrs{static_cast<int>(inputs_.size()), std::move(strides), passing}});
+}
+
+NodeId Graph::constant(Scalar value, Shape shape) {
+  return append({Op::Constant, {value.dtype, std::move(shape)}, {}, value});
+}
+
+NodeId Graph::iota(Dim length) { return append(Node{Op::Iota, {DType::I64, {length}}}); }
+
+NodeId Graph::elementwise(Op op, std::vector<NodeId> operands) {
+  const OpInfo& rule = info(op);
+  if (rule.result == ResultRule::Given || std::ssize(operands) != rule.arity)
+    throw ValueError(rule.name, "is not an elementwise operation of {} operands.", operands.size());
+  TensorType type = type_of(operands.back());
+  for (size_t k = 0; k < operands.size(); ++k) {
+    const TensorType& actual = type_of(operands[k]);
+    if (actual.shape != type.shape) throw ValueError(rule.name, "the shapes of {} and {} differ.", actual, type);
+    const DType expected = op == Op::Where && k == 0 ? DType::Bool : type.dtype;
+    if (actual.dtype != expected) throw TypeError(rule.name, "operand {} is {}, not {}.", k, actual, expected);
+  }
+  if ((rule.accepts & kind_set(info(type.dtype).kind)) == 0) throw TypeError(rule.name, "is not defined for {}.", type);
+  if (rule.result == ResultRule::Bool) type.dtype = DType::Bool;
+  return append({op, std::move(type), std::move(operands)});
+}
+
+NodeId Graph::cast(NodeId source, DType dtype) { return append({Op::Cast, {dtype, type_of(source).shape}, {source}}); }
+
+NodeId Graph::view(NodeId source, Shape shape, std::vector<AxisMap> source_axes) {
+  const TensorType& from = type_of(source);
+  TensorType type{from.dtype, std::move(shape)};
+  check_shape("view", type);
+  if (std::ssize(source_axes) != from.rank()) throw ValueError("view", "needs one map for each axis of {}.", from);
+  for (int axis = 0; axis < from.rank(); ++axis) {
+    const AxisMap& map = source_axes[axis];
+    if (std::ssize(map.steps) != type.rank() || (type.size() > 0 && !stays_within(map, type.shape, from.shape[axis])))
+      throw ValueError("view", "{} at offset {} with steps {} leaves axis {} of {}.", type, map.offset, map.steps, axis,
+                       from);
+  }
+  return append({Op::View, std::move(type), {source}, ViewAttrs{std::move(source_axes)}});
+}
+
+NodeId Graph::broadcast(NodeId source, Shape shape) {
+  const TensorType& from = type_of(source);
+  const int rank = static_cast<int>(shape.size());
+  std::vector<AxisMap> maps;
+  for (int axis = 0; axis < from.rank(); ++axis) {
+    const int target = axis + rank - from.rank();
+    if (target < 0 || (from.shape[axis] != 1 && from.shape[axis] != shape[target]))
+      throw ValueError("broadcast", "cannot broadcast {} to shape {}.", from, shape);
+    maps.push_back(along(target, rank, 0, from.shape[axis] == 1 ? 0 : 1));
+  }
+  return view(source, std::move(shape), std::move(maps));
+}
+
+NodeId Graph::reshape(NodeId source, Shape shape) {
+  const TensorType& from = type_of(source);
+  TensorType type{from.dtype, std::move(shape)};
+  check_shape("reshape", type);
+  if (type.size() != from.size()) throw ValueError("reshape", "cannot reshape {} to {}.", from, type.shape);
+  return append({Op::Reshape, std::move(type), {source}});
+}
+
+NodeId Graph::concat(std::vector<NodeId> pieces, int axis) {
+  if (pieces.empty()) throw ValueError("concat", "needs at least one array.");
+  TensorType type = type_of(pieces[0]);
+  check_axis("concat", axis, type);
+  Dim total = 0;
+  for (const NodeId piece : pieces) {
+    const TensorType& next = type_of(piece);
+    if (next.rank() == type.rank()) type.shape[axis] = next.shape[axis];
+    if (next != type)
+      throw ValueError("concat", "cannot join {} and {} along axis {}.", type_of(pieces[0]), next, axis);
+    total += next.shape[axis];
+  }
+  type.shape[axis] = total;
+  return append({Op::Concat, std::move(type), std::move(pieces), ConcatAttrs{axis}});
+}
+
+NodeId Graph::update(NodeId base, NodeId values, std::vector<Dim> starts, std::vector<Dim> steps) {
+  const TensorType type = type_of(base);
+  const TensorType region = type_of(values);
+  const int rank = type.rank();
+  if (region.dtype != type.dtype || region.rank() != rank || std::ssize(starts) != rank || std::ssize(steps) != rank)
+    throw ValueError("update", "cannot place {} in {} at {} with steps {}.", region, type, starts, steps);
+  std::vector<AxisMap> forwards;
+  bool flipped = false;
+  for (int axis = 0; axis < rank; ++axis) {
+    const AxisMap placed = along(axis, rank, starts[axis], steps[axis]);
+    if (steps[axis] == 0 || (region.size() > 0 && !stays_within(placed, region.shape, type.shape[axis])))
+      throw ValueError("update", "{} from {} in steps of {} leaves axis {} of {}.", region, starts[axis], steps[axis],
+                       axis, type);
+    const Dim last = region.shape[axis] - 1;
+    forwards.push_back(steps[axis] < 0 ? along(axis, rank, last, -1) : along(axis, rank, 0, 1));
+    flipped |= steps[axis] < 0;
+    if (steps[axis] < 0) starts[axis] += steps[axis] * last;
+    steps[axis] = last == 0 ? 1 : std::abs(steps[axis]);
+  }
+  if (flipped) values = view(values, region.shape, std::move(forwards));
+  return append({Op::Update, type, {base, values}, UpdateAttrs{std::move(starts), std::move(steps)}});
+}
+
+NodeId Graph::gather(NodeId source, const std::vector<NodeId>& indices, Axes result_axes) {
+  const TensorType& from = type_of(source);
+  if (indices.empty() || std::ssize(result_axes) != from.rank() ||
+      std::ranges::count(result_axes, GatherAttrs::kIndexed) != std::ssize(indices))
+    throw ValueError("gather", "axes {} do not match {} and {} index arrays.", result_axes, from, indices.size());
+  TensorType type{from.dtype, type_of(indices[0]).shape};
+  std::vector<NodeId> operands{source};
+  for (const NodeId index : indices) {
+    if (type_of(index) != TensorType{DType::I64, type.shape})
+      throw TypeError("gather", "indices must be i64{}, not {}.", type.shape, type_of(index));
+    operands.push_back(index);
+  }
+  for (int axis = 0; axis < from.rank(); ++axis) {
+    if (result_axes[axis] != GatherAttrs::kIndexed) {
+      check_axis("gather", result_axes[axis], type);
+      if (type.shape[result_axes[axis]] != from.shape[axis])
+        throw ValueError("gather", "axis {} of {} does not match the result {}.", axis, from, type);
+    } else if (from.shape[axis] == 0 && type.size() > 0) {
+      throw IndexError("gather", "every index is out of bounds for the empty axis {} of {}.", axis, from);
+    }
+  }
+  return append({Op::Gather, std::move(type), std::move(operands), GatherAttrs{std::move(result_axes)}});
+}
+
+NodeId Graph::reduce(NodeId source, Reduction kind, Axes axes, Dim chunk) {
+  const TensorType& from = type_of(source);
+  const std::string name = to_string(kind);
+  check_accumulator(kind, from);
+  if ((finds_position(kind) && axes.size() != 1) || (chunk > 0 && axes.empty()))
+    throw ValueError(name, "cannot reduce {} over axes {}.", from, axes);
+  std::vector<bool> reduced(from.rank());
+  for (const int axis : axes) {
+    check_axis(name, axis, from);
+    if (reduced[axis]) throw ValueError(name, "axes {} of {} repeat.", axes, from);
+    if (from.shape[axis] == 0 && kind != Reduction::Sum && kind != Reduction::Prod && from.dtype != DType::Bool)
+      throw ValueError(name, "axis {} of {} is empty, and the operation has no identity.", axis, from);
+    reduced[axis] = true;
+  }
+  TensorType type{finds_position(kind) ? DType::I64 : from.dtype, {}};
+  for (int axis = 0; axis < from.rank(); ++axis) {
+    if (!reduced[axis]) type.shape.push_back(from.shape[axis]);
+    if (chunk > 0 && axis == axes[0]) type.shape.push_back(ceil_div(from.shape[axis], chunk));
+  }
+  return append({Op::Reduce, std::move(type), {source}, ReduceAttrs{kind, std::move(axes), chunk}});
+}
+
+NodeId Graph::scan(NodeId source, Reduction kind, int axis) {
+  const TensorType& type = type_of(source);
+  if (kind != Reduction::Sum && kind != Reduction::Prod) throw ValueError("scan", "cannot accumulate {}.", kind);
+  check_accumulator(kind, type);
+  check_axis("scan", axis, type);
+  return append({Op::Scan, type, {source}, ScanAttrs{kind, axis}});
+}
+
+void Graph::add_output(NodeId node, Strides strides) {
+  const TensorType& type = type_of(node);
+  bool gapless = std::ssize(strides) == type.rank();
+  if (gapless && type.size() > 0) {
+    const Strides dense = dense_strides(type.shape, memory_order(strides));
+    for (int axis = 0; axis < type.rank(); ++axis) gapless &= type.shape[axis] == 1 || strides[axis] == dense[axis];
+  }
+  if (!gapless) throw ValueError("output", "strides {} do not lay out {} without gaps.", strides, type);
+  outputs_.push_back({node, std::move(strides), std::nullopt});
+}
+
+void Graph::overwrite_input(int position, NodeId node) {
+  if (position < 0 || position >= std::ssize(inputs_)) throw ValueError("output", "there is no input {}.", position);
+  const Node& target = nodes_[inputs_[position]];
+  const bool taken = std::ranges::any_of(outputs_, [&](const Output& other) { return other.overwrites == position; });
+  if (taken || target.type != type_of(node) || target.as<InputAttrs>().passing == Passing::Value)
+    throw ValueError("output", "{} cannot overwrite input {}, of type {}.", type_of(node), position, target.type);
+  outputs_.push_back({node, target.as<InputAttrs>().strides, position});
+}
+
+}  // namespace thor

@@ -1,0 +1,103 @@
+#include "ir/scalar.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "support/format.h"
+
+namespace thor {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr uint64_t kHalfSign = 0x8000;
+
+struct HalfFormat {
+  int fraction_bits;
+  int min_exponent;
+  uint64_t infinity;
+};
+
+constexpr HalfFormat half_format(DType dtype) {
+  return dtype == DType::F16 ? HalfFormat{10, -14, 0x7C00} : HalfFormat{7, -126, 0x7F80};
+}
+
+uint64_t encode_half(double value, HalfFormat format) {
+  const uint64_t sign = std::signbit(value) ? kHalfSign : 0;
+  if (std::isnan(value)) return sign | format.infinity | (uint64_t{1} << (format.fraction_bits - 1));
+  if (std::isinf(value)) return sign | format.infinity;
+  const int exponent = std::max(std::ilogb(value), format.min_exponent);
+  // The significand's leading bit, and any carry from rounding, add into the exponent field.
+  const auto significand =
+      static_cast<uint64_t>(std::rint(std::ldexp(std::abs(value), format.fraction_bits - exponent)));
+  const uint64_t bits = (static_cast<uint64_t>(exponent - format.min_exponent) << format.fraction_bits) + significand;
+  return sign | std::min(bits, format.infinity);
+}
+
+double decode_half(uint64_t bits, HalfFormat format) {
+  const double sign = (bits & kHalfSign) != 0 ? -1.0 : 1.0;
+  const uint64_t magnitude = bits & (kHalfSign - 1);
+  if (magnitude >= format.infinity) return std::copysign(magnitude == format.infinity ? kInfinity : std::nan(""), sign);
+  const uint64_t scale = std::max<uint64_t>(magnitude >> format.fraction_bits, 1) - 1;
+  const auto significand = static_cast<double>(magnitude - (scale << format.fraction_bits));
+  return sign * std::ldexp(significand, static_cast<int>(scale) + format.min_exponent - format.fraction_bits);
+}
+
+int unused_bits(DType dtype) { return 64 - 8 * size_of(dtype); }
+
+/// Truncates; a value that no 64-bit integer holds gives the most negative one, as x86 does.
+int64_t truncate(double value) {
+  if (value >= 0x1p63 && value < 0x1p64) return static_cast<int64_t>(static_cast<uint64_t>(value));
+  return std::abs(value) < 0x1p63 ? static_cast<int64_t>(value) : std::numeric_limits<int64_t>::min();
+}
+
+}  // namespace
+
+Scalar Scalar::from_double(DType dtype, double value) {
+  switch (dtype) {
+    case DType::Bool: return {dtype, value != 0 ? 1U : 0U};
+    case DType::F16: return {dtype, encode_half(value, half_format(dtype))};
+    case DType::BF16: return {dtype, encode_half(static_cast<float>(value), half_format(dtype))};  // As ml_dtypes does.
+    case DType::F32: return {dtype, std::bit_cast<uint32_t>(static_cast<float>(value))};
+    case DType::F64: return {dtype, std::bit_cast<uint64_t>(value)};
+    default: return from_int(dtype, truncate(value));
+  }
+}
+
+Scalar Scalar::from_int(DType dtype, int64_t value) {
+  if (is_integer(dtype)) return {dtype, static_cast<uint64_t>(value) << unused_bits(dtype) >> unused_bits(dtype)};
+  return from_double(dtype, dtype == DType::F64 ? static_cast<double>(value) : static_cast<float>(value));
+}
+
+Scalar Scalar::lowest(DType dtype) {
+  if (is_float(dtype)) return from_double(dtype, -kInfinity);
+  return {dtype, is_signed(dtype) ? uint64_t{1} << (63 - unused_bits(dtype)) : 0};
+}
+
+Scalar Scalar::highest(DType dtype) {
+  if (is_float(dtype)) return from_double(dtype, kInfinity);
+  return from_int(dtype, static_cast<int64_t>(~lowest(dtype).bits));
+}
+
+double Scalar::to_double() const {
+  switch (dtype) {
+    case DType::F16:
+    case DType::BF16: return decode_half(bits, half_format(dtype));
+    case DType::F32: return std::bit_cast<float>(static_cast<uint32_t>(bits));
+    case DType::F64: return std::bit_cast<double>(bits);
+    default: return is_signed(dtype) ? static_cast<double>(to_int()) : static_cast<double>(bits);
+  }
+}
+
+int64_t Scalar::to_int() const {
+  if (!is_signed(dtype)) return static_cast<int64_t>(bits);
+  return static_cast<int64_t>(bits << unused_bits(dtype)) >> unused_bits(dtype);
+}
+
+std::string to_string(const Scalar& scalar) {
+  if (is_float(scalar.dtype)) return to_string(scalar.to_double());
+  return is_signed(scalar.dtype) ? to_string(scalar.to_int()) : to_string(scalar.bits);
+}
+
+}  // namespace thor

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ir/shape.h"
+#include "runtime/backend.h"
+#include "runtime/launch.h"
+
+namespace thor {
+
+struct PlannedBuffer {
+  enum class Role : uint8_t { Input, Output, Temporary };
+  Role role = Role::Temporary;
+  int64_t place = 0;  ///< The position among the inputs or outputs, or the byte offset among the temporaries.
+  TensorType type;
+};
+
+struct PlannedKernel {
+  std::string kind;  ///< `map`, `reduce` or `scan`.
+  std::string entry;
+  std::string source;
+  std::vector<Argument> arguments;
+  Launch launch;
+
+  std::vector<BufferId> reads;
+  std::vector<BufferId> writes;
+  std::string fused;     ///< The operations in it.
+  std::string boundary;  ///< Why it is not part of a later kernel; empty if it only writes results.
+  int64_t bytes_moved = 0;
+  int64_t flops = 0;
+};
+
+/// A program for one target and one set of shapes, complete but for its machine code.
+struct Plan {
+  const Backend* backend = nullptr;
+  std::vector<PlannedBuffer> buffers;  ///< Indexed by `BufferId`.
+  std::vector<PlannedKernel> kernels;  ///< In the order they run.
+  int64_t peak_bytes = 0;              ///< The size of the one block that holds every temporary.
+};
+
+std::string to_string(const Plan& plan);
+
+}  // namespace thor

@@ -1,0 +1,10 @@
+#include "runtime/stats.h"
+
+namespace thor {
+
+Stats& stats() {
+  static Stats counters;
+  return counters;
+}
+
+}  // namespace thor

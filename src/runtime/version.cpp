@@ -1,0 +1,7 @@
+#include "runtime/version.h"
+
+namespace thor {
+
+std::string_view version() { return THOR_VERSION; }
+
+}  // namespace thor
