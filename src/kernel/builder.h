@@ -27,6 +27,8 @@ class Builder {
   const Features& features() const;
   Type type(Value value) const;
   std::optional<Scalar> constant_of(Value value) const;  ///< If every lane is that constant.
+  const Instruction& definition(Value value) const;
+  Value uniform(Value value);  ///< The scalar that every lane is known to hold, or else absent.
 
   Value constant(Scalar value, int lanes = 1);
   Value integer(int64_t value, DType dtype = DType::I64);
@@ -48,6 +50,8 @@ class Builder {
   Value convert(Value value, DType dtype);   ///< `value` itself if it has that dtype.
   Value bitcast(Value value, DType dtype);
   Value library(Op op, std::vector<Value> operands);
+  Value patch(Value value, Value rare, Op op, std::vector<Value> operands);
+  Value native(Native instruction, std::vector<Value> operands, std::vector<int64_t> immediates = {});
 
   Value splat(Value value, int lanes);                          ///< `value` itself if it has that many lanes.
   Value shuffle(Value a, Value b, std::vector<int64_t> lanes);  ///< `b` may be absent; one lane gives a scalar.
@@ -68,6 +72,8 @@ class Builder {
   Value get(Value variable);
   void set(Value variable, Value value);
 
+  /// The counter has the dtype of `begin`. A `body` that can never run is not called; on a CPU, one that is unrolled
+  /// is called for each trip.
   void loop(Value begin, Value end, Value step, const std::function<void(Value counter)>& body, bool unroll = false);
   void when(Value condition, const std::function<void()>& body);
   void repeat_while(Value variable, const std::function<void()>& body);
@@ -80,6 +86,9 @@ class Builder {
 
  private:
   struct State;
+
+  Value lanewise(Opcode opcode, DType dtype, std::vector<Value> operands, std::vector<int64_t> immediates = {});
+
   std::unique_ptr<State> state_;
 };
 

@@ -93,6 +93,10 @@ enum class Opcode : uint8_t {
   TaskBegin,  ///< This call runs the tasks in [TaskBegin, TaskEnd).
   TaskEnd,
   Scratch,  ///< (byte offset). A buffer in this thread's 64-byte aligned `Launch::scratch_bytes`.
+  /// (value, rare, operands...); immediates: {Op}. `value`, with `Library` of the operands in the lanes where `rare`
+  /// holds. It costs one branch when there are none, and unlike an `If` it is pure.
+  Patch,
+  Native,  ///< immediates: {Native, its own...}. Needs `Features::avx512`.
 
   // GPU only. Grids and blocks have one dimension; the ids are int32.
   ThreadId,
@@ -103,6 +107,16 @@ enum class Opcode : uint8_t {
   WarpXor,    ///< (value, lane mask). The value held by the thread whose lane id differs by the mask.
   WarpUp,     ///< (value, distance). The value held by the thread that many lanes lower, or else its own.
   WarpIndex,  ///< (value, lane id).
+};
+
+/// AVX-512 instructions on float32 or float64 that shorten the elementary functions.
+enum class Native : uint8_t {
+  Scale,           ///< (x, n). `x * 2^floor(n)`, rounded once.
+  Exponent,        ///< `floor(log2(|x|))`, as a float.
+  Mantissa,        ///< `x` scaled by a power of two into [0.75, 1.5); NaN if it is negative.
+  Reciprocal,      ///< `1 / x` to 14 bits.
+  ReciprocalRoot,  ///< `1 / sqrt(x)` to 14 bits.
+  Lookup,          ///< Immediates: the bits of 64 or 128 bytes of floats. The one that the operand's low bits choose.
 };
 
 enum BufferFlags : uint8_t {
