@@ -1,0 +1,114 @@
+#include "ir/printer.h"
+
+#include <cstdlib>
+#include <string_view>
+#include <vector>
+
+#include "support/format.h"
+
+namespace thor {
+namespace {
+
+std::string node_name(NodeId id) { return format("%{}", id); }
+
+std::string coordinate_name(size_t axis) {
+  constexpr std::string_view kLetters = "ijklmn";
+  return axis < kLetters.size() ? std::string(1, kLetters[axis]) : format("i{}", axis);
+}
+
+/// `(i, j, k)`
+std::string coordinates(int rank) {
+  std::vector<std::string> names(rank);
+  for (int axis = 0; axis < rank; ++axis) names[axis] = coordinate_name(axis);
+  return format("({})", join(names));
+}
+
+/// `2 * i - j + 3`
+std::string affine_text(const AxisMap& map) {
+  std::string text;
+  const auto add_term = [&](bool negative, const std::string& magnitude) {
+    if (!text.empty()) text += negative ? " - " : " + ";
+    if (text.empty() && negative) text += "-";
+    text += magnitude;
+  };
+  for (size_t axis = 0; axis < map.steps.size(); ++axis) {
+    const Dim step = std::abs(map.steps[axis]);
+    const std::string name = coordinate_name(axis);
+    if (step != 0) add_term(map.steps[axis] < 0, step == 1 ? name : format("{} * {}", step, name));
+  }
+  if (map.offset != 0 || text.empty()) add_term(map.offset < 0, to_string(std::abs(map.offset)));
+  return text;
+}
+
+std::string operand_list(const Node& node) {
+  std::vector<std::string> names;
+  names.reserve(node.operands.size());
+  for (const NodeId operand : node.operands) names.push_back(node_name(operand));
+  return join(names);
+}
+
+/// Row-major strides go without saying.
+std::string strides_text(const Strides& strides, const Shape& shape) {
+  return strides == row_major_strides(shape) ? "" : format(" strides {}", strides);
+}
+
+std::string input_text(const Node& node) {
+  const auto& attrs = node.as<InputAttrs>();
+  std::string text = format("input {}{}", attrs.position, strides_text(attrs.strides, node.type.shape));
+  if (attrs.passing == Passing::AlignedPointer) text += " aligned";
+  if (attrs.passing == Passing::Value) text += " by value";
+  return text;
+}
+
+std::string view_text(const Node& node) {
+  std::vector<std::string> source;
+  for (const AxisMap& map : node.as<ViewAttrs>().source_axes) source.push_back(affine_text(map));
+  return format("view {} {} -> ({})", operand_list(node), coordinates(node.type.rank()), join(source));
+}
+
+std::string gather_text(const Node& node) {
+  std::vector<std::string> source;
+  size_t next_operand = 1;
+  for (const int axis : node.as<GatherAttrs>().result_axes)
+    source.push_back(axis == GatherAttrs::kIndexed ? node_name(node.operands[next_operand++]) : coordinate_name(axis));
+  return format("gather {} {} -> ({})", node_name(node.operands[0]), coordinates(node.type.rank()), join(source));
+}
+
+std::string reduce_text(const Node& node) {
+  const auto& attrs = node.as<ReduceAttrs>();
+  return format("reduce {} {} axes {}{}", attrs.kind, operand_list(node), attrs.axes,
+                attrs.chunk > 0 ? format(" chunk {}", attrs.chunk) : "");
+}
+
+std::string definition(const Node& node) {
+  switch (node.op) {
+    case Op::Input: return input_text(node);
+    case Op::Constant: return format("constant {}", node.as<Scalar>());
+    case Op::Iota: return "iota";
+    case Op::View: return view_text(node);
+    case Op::Concat: return format("concat {} axis {}", operand_list(node), node.as<ConcatAttrs>().axis);
+    case Op::Update:
+      return format("update {} starts {} steps {}", operand_list(node), node.as<UpdateAttrs>().starts,
+                    node.as<UpdateAttrs>().steps);
+    case Op::Gather: return gather_text(node);
+    case Op::Reduce: return reduce_text(node);
+    case Op::Scan:
+      return format("scan {} {} axis {}", node.as<ScanAttrs>().kind, operand_list(node), node.as<ScanAttrs>().axis);
+    default: return format("{} {}", node.op, operand_list(node));
+  }
+}
+
+}  // namespace
+
+std::string to_string(const Graph& graph) {
+  std::string text;
+  for (NodeId id = 0; id < graph.size(); ++id)
+    text += format("{} = {} : {}\n", node_name(id), definition(graph[id]), graph[id].type);
+  for (const Output& output : graph.outputs())
+    text += format("output {}{}\n", node_name(output.node),
+                   output.overwrites ? format(" over input {}", *output.overwrites)
+                                     : strides_text(output.strides, graph[output.node].type.shape));
+  return text;
+}
+
+}  // namespace thor
