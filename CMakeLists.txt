@@ -20,5 +20,6 @@ find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SK
 add_subdirectory(src)
 add_subdirectory(bindings/python)
 if(THOR_BUILD_TESTS)
+  enable_testing()
   add_subdirectory(tests/cpp)
 endif()

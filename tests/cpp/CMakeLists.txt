@@ -1,0 +1,7 @@
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
+add_executable(thor_tests harness.cpp ${tests})
+target_include_directories(thor_tests PRIVATE .)
+# Tests take longer to compile than to run.
+target_compile_options(thor_tests PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+target_link_libraries(thor_tests PRIVATE Thor Threads::Threads)
+add_test(NAME thor_tests COMMAND thor_tests)
