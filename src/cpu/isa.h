@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kernel/kernel.h"
 
@@ -13,6 +14,9 @@ enum class Isa : uint8_t { Sse4, Avx2, Avx512, Neon };
 
 /// The best level that this processor runs, or the one that `THOR_CPU_ISA` names. Chosen at first use.
 Isa host_isa();
+
+/// The level that `setting` names, or if it is empty the last of `supported`.
+Isa choose_isa(std::string_view setting, const std::vector<Isa>& supported);
 
 std::string to_string(Isa isa);  ///< `x86-64-v2`, `x86-64-v3`, `x86-64-v4` or `aarch64`.
 std::optional<Isa> parse_isa(std::string_view name);

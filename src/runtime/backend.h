@@ -30,7 +30,8 @@ class Backend {
   virtual ScheduledKernel schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const = 0;
   virtual std::string emit(const kernel::Kernel& kernel) const = 0;  ///< LLVM IR or CUDA C++.
 
-  /// The bytes that `Device::load` takes, from `emit`'s text.
+  /// The bytes that `Device::load` takes, from `emit`'s text. It may run on a helper thread, after
+  /// `compiler_identity` has returned, and must then call no host hook.
   virtual std::string compile(std::string_view source) const = 0;
   /// Everything but the source that decides what `compile` returns. It is part of each cache key.
   virtual std::string compiler_identity() const = 0;

@@ -1,0 +1,16 @@
+#pragma once
+
+namespace thor {
+
+/// Makes `fork` in other threads wait while it lives, so a child never inherits a held lock or half-made state.
+/// Guards nest and do not exclude each other. Never call a host hook under one: the forking thread may hold the host's
+/// lock.
+class ForkGuard {
+ public:
+  ForkGuard() noexcept;
+  ~ForkGuard();
+  ForkGuard(const ForkGuard&) = delete;
+  ForkGuard& operator=(const ForkGuard&) = delete;
+};
+
+}  // namespace thor

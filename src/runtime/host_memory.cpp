@@ -1,0 +1,156 @@
+#include "runtime/host_memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+#include <mutex>
+#include <new>
+#include <vector>
+
+#include "runtime/fork_guard.h"
+#include "runtime/system.h"
+
+namespace thor {
+namespace {
+
+constexpr size_t kAlignment = 64;
+constexpr size_t kPooledFrom = size_t{128} << 10;  // From here up, malloc gives pages back to the system.
+constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kLargestRequest = size_t{1} << 56;
+constexpr size_t kMaxIdleBytes = size_t{1} << 30;
+constexpr size_t kMaxIdleBlocks = 256;
+
+// Addresses that are equal modulo this share a cache set and look alike to the store buffer, so consecutive
+// allocations start at different offsets in their blocks.
+constexpr size_t kAliasPeriod = 4096;
+constexpr size_t kStagger = 1536;
+
+size_t past_boundary(const void* address, size_t period) { return reinterpret_cast<uintptr_t>(address) % period; }
+
+/// Aligns a plain `malloc`, whose per-thread cache `aligned_alloc` would bypass. The byte before holds the shift.
+void* allocate_small(size_t bytes) {
+  auto* start = static_cast<uint8_t*>(std::malloc(bytes + kAlignment));
+  if (start == nullptr) throw std::bad_alloc();
+  const size_t shift = kAlignment - past_boundary(start, kAlignment);
+  start[shift - 1] = static_cast<uint8_t>(shift);
+  return start + shift;
+}
+
+void release_small(uint8_t* memory) { std::free(memory - memory[-1]); }
+
+struct Block {
+  uint8_t* start = nullptr;
+  size_t bytes = 0;
+};
+
+/// Four size classes to each doubling, with room for the stagger. The pages that are never touched cost nothing.
+size_t block_size(size_t bytes) {
+  const size_t step = std::bit_floor(bytes) / 4;
+  return (bytes + step - 1) / step * step + kAliasPeriod;
+}
+
+/// Null if the system refuses.
+uint8_t* map_block(size_t bytes) {
+  const size_t slack = bytes >= kHugePage ? kHugePage : 0;
+  void* mapping = mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  auto* start = static_cast<uint8_t*>(mapping);
+  if (slack == 0) return start;
+
+  const auto page = static_cast<size_t>(getpagesize());
+  const size_t head = (kHugePage - past_boundary(start, kHugePage)) % kHugePage;
+  if (head > 0) munmap(start, head);
+  munmap(start + head + (bytes + page - 1) / page * page, slack - head);
+  madvise(start + head, bytes, MADV_HUGEPAGE);
+  return start + head;
+}
+
+class BlockPool {
+ public:
+  BlockPool() : limit_(std::min(kMaxIdleBytes, static_cast<size_t>(usable_memory()) / 8)) {
+    idle_.reserve(kMaxIdleBlocks);
+  }
+
+  uint8_t* take(size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    // The newest is the likeliest to be in the cache.
+    const auto found = std::find_if(idle_.rbegin(), idle_.rend(), [&](Block block) { return block.bytes == bytes; });
+    if (found != idle_.rend()) {
+      uint8_t* start = found->start;
+      idle_.erase(std::next(found).base());
+      idle_bytes_ -= bytes;
+      return start;
+    }
+    if (uint8_t* start = map_block(bytes)) return start;
+    while (!idle_.empty()) drop_oldest();
+    if (uint8_t* start = map_block(bytes)) return start;
+    throw std::bad_alloc();
+  }
+
+  void give(Block block) noexcept {
+    if (block.bytes > limit_) {
+      munmap(block.start, block.bytes);
+      return;
+    }
+    const std::scoped_lock lock(mutex_);
+    while (idle_bytes_ + block.bytes > limit_ || idle_.size() == kMaxIdleBlocks) drop_oldest();
+    idle_.push_back(block);
+    idle_bytes_ += block.bytes;
+  }
+
+  HostPoolUsage usage() {
+    const std::scoped_lock lock(mutex_);
+    return {.idle_bytes = idle_bytes_, .limit_bytes = limit_};
+  }
+
+ private:
+  void drop_oldest() {
+    munmap(idle_.front().start, idle_.front().bytes);
+    idle_bytes_ -= idle_.front().bytes;
+    idle_.erase(idle_.begin());
+  }
+
+  const size_t limit_;
+  std::mutex mutex_;
+  std::vector<Block> idle_;  ///< Oldest first.
+  size_t idle_bytes_ = 0;
+};
+
+/// Never destroyed, since arrays may be released while the process exits.
+BlockPool& pool() {
+  static BlockPool& instance = *new BlockPool;
+  return instance;
+}
+
+}  // namespace
+
+void* allocate_host(size_t bytes) {
+  if (bytes < kPooledFrom) return allocate_small(bytes);
+  if (bytes > kLargestRequest) throw std::bad_alloc();
+  static std::atomic<size_t> next_offset{0};
+  const ForkGuard no_fork;
+  return pool().take(block_size(bytes)) + next_offset.fetch_add(kStagger, std::memory_order_relaxed) % kAliasPeriod;
+}
+
+void release_host(void* memory, size_t bytes) noexcept {
+  if (memory == nullptr) return;
+  auto* address = static_cast<uint8_t*>(memory);
+  if (bytes < kPooledFrom) {
+    release_small(address);
+    return;
+  }
+  const ForkGuard no_fork;
+  pool().give({.start = address - past_boundary(address, kAliasPeriod), .bytes = block_size(bytes)});
+}
+
+HostPoolUsage host_pool_usage() {
+  const ForkGuard no_fork;
+  return pool().usage();
+}
+
+}  // namespace thor

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/device.h"
+#include "runtime/plan.h"
+
+namespace thor {
+
+/// Finds the code of each kernel in memory or on disk, and compiles the rest in parallel. A source is compiled once in
+/// a process, however many threads ask for it.
+void compile_kernels(const Backend& backend, std::span<const PlannedKernel> kernels);
+
+/// Also loads the code, once for each device.
+std::vector<std::shared_ptr<const Function>> load_kernels(const Backend& backend,
+                                                          std::span<const PlannedKernel> kernels, Device& device);
+
+}  // namespace thor
