@@ -152,6 +152,9 @@ struct Features {
   bool fast_math = false;
 };
 
+std::string to_string(Opcode opcode);
+std::string to_string(Type type);
+/// Shows every field, so equal text means equal kernels.
 std::string to_string(const Kernel& kernel);
 
 }  // namespace thor::kernel

@@ -1,0 +1,71 @@
+#include "kernel/math/cast.h"
+
+namespace thor::kernel::math {
+namespace {
+
+constexpr int kExtraBits = 13;                // Of float32's fraction over float16's.
+constexpr int kExtraBias = (127 - 15) << 23;  // Likewise for the exponent, in its place.
+constexpr int kHalfInfinity = 0x7C00;
+constexpr int kHalfNaN = 0x7E00;
+
+Expr widen_float16(Expr x) {
+  if (x.features().float16_conversion) return x.to(DType::F32);
+  const Expr bits = x.bits().to(DType::I32);
+  const Expr magnitude = bits & 0x7FFF;
+  const Expr rebiased = (magnitude << kExtraBits) + kExtraBias;
+  const Expr large = select(magnitude >= kHalfInfinity, rebiased + kExtraBias, rebiased);
+  const Expr subnormal = magnitude.to(DType::F32) * 0x1p-24;
+  return (select(magnitude < 0x400, subnormal.signed_bits(), large) | ((bits ^ magnitude) << 16)).as(DType::F32);
+}
+
+/// `bits >> count`, rounded to nearest even.
+Expr round_off(Expr bits, int count) { return (bits + ((bits >> count) & 1) + ((1 << (count - 1)) - 1)) >> count; }
+
+Expr narrow_to_float16(Expr x) {
+  if (x.features().float16_conversion) return x.to(DType::F16);
+  const Expr magnitude = abs(x);
+  const Expr normal = min(round_off(magnitude.signed_bits() - kExtraBias, kExtraBits), kHalfInfinity);
+  // The last place of 0.5 is worth that of a subnormal float16, so the addition does the rounding.
+  const Expr subnormal = (magnitude + 0.5).signed_bits() - x.literal(0.5).signed_bits();
+  const Expr rounded = select(is_nan(x), kHalfNaN, select(magnitude < 0x1p-14, subnormal, normal));
+  return (rounded | (sign_bit(x) >> 16).signed_bits()).to(DType::U16).as(DType::F16);
+}
+
+Expr widen_bfloat16(Expr x) { return (x.bits().to(DType::U32) << 16).as(DType::F32); }
+
+Expr narrow_to_bfloat16(Expr x) {
+  const Expr quiet = (x.bits() >> 16) | 0x40;
+  return select(is_nan(x), quiet, round_off(x.bits(), 16)).to(DType::U16).as(DType::BF16);
+}
+
+/// A float32 that rounds to the same float16 as the float64 `x`: the bits that are cut off stick to the last one.
+Expr round_to_odd(Expr x) {
+  constexpr uint64_t kCut = (uint64_t{1} << 29) - 1;
+  return ((x.bits() | ((x.bits() & kCut) + kCut)) & ~kCut).as(DType::F64).to(DType::F32);
+}
+
+/// Goes through a wider signed integer where there is one, so that small overflows wrap as they do in NumPy.
+Expr float_to_integer(Expr x, DType dtype) {
+  if (dtype == DType::U64) {
+    const Expr high = x >= 0x1p63;
+    const Expr low_bits = select(high, x - 0x1p63, x).to(DType::I64).bits();
+    return select(high, low_bits ^ (uint64_t{1} << 63), low_bits);
+  }
+  return x.to(dtype == DType::U32 || dtype == DType::I64 ? DType::I64 : DType::I32).to(dtype);
+}
+
+}  // namespace
+
+Expr cast(Expr x, DType dtype) {
+  const DType from = x.dtype();
+  if (from == dtype) return x;
+  if (const std::optional<Scalar> known = x.constant(); known && is_float(from) && is_float(dtype))
+    return x.with(x.builder().constant(Scalar::from_double(dtype, known->to_double()), x.lanes()));
+  if (from == DType::F16) return cast(widen_float16(x), dtype);
+  if (from == DType::BF16) return cast(widen_bfloat16(x), dtype);
+  if (dtype == DType::F16) return narrow_to_float16(from == DType::F64 ? round_to_odd(x) : x.to(DType::F32));
+  if (dtype == DType::BF16) return narrow_to_bfloat16(x.to(DType::F32));  // Rounds twice, as ml_dtypes does.
+  return is_float(from) && is_integer(dtype) ? float_to_integer(x, dtype) : x.to(dtype);
+}
+
+}  // namespace thor::kernel::math
