@@ -1,0 +1,1 @@
+"""Races Thor against NumPy, PyTorch and JAX. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,67 @@
+"""Races Thor against its peers and prints Markdown. Fails if an answer of Thor's is wrong."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+from benchmarks.bandwidth import copy_bandwidth
+from benchmarks.latency import measure_latency
+from benchmarks.processes import ALLOCATORS
+from benchmarks.report import Results, add_saved, measurements, render
+from benchmarks.runners import RUNNERS
+from benchmarks.throughput import measure_throughput
+from benchmarks.workloads import WORKLOADS
+
+FAMILIES = ("map", "reduce", "scan")
+
+
+def parse_options() -> argparse.Namespace:
+    workloads = [name for name, workload in WORKLOADS.items() if workload.family in FAMILIES]
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("-w", "--workloads", nargs="+", choices=workloads, metavar="NAME", help="only these, from: %(choices)s")
+    add("-r", "--runners", nargs="+", choices=RUNNERS, help="default: all, or with --reuse only thor")
+    add("-a", "--allocators", nargs="+", choices=ALLOCATORS, default=list(ALLOCATORS), help="default: both")
+    add("--only", choices=["throughput", "latency"], help="default: both, or with --workloads only throughput")
+    add("--seconds", type=float, default=0.45, help="how long to time each runner on each workload (%(default)s)")
+    add("--save", type=Path, metavar="FILE", help="write the results as JSON")
+    add("--reuse", type=Path, metavar="FILE", help="take the figures of the other runners from saved results")
+    options = parser.parse_args()
+    if options.reuse and not options.reuse.is_file():
+        parser.error(f"{options.reuse} does not exist. Make it with --save.")
+    options.only = options.only or ("throughput" if options.workloads else None)
+    options.workloads = options.workloads or workloads
+    options.runners = options.runners or (["thor"] if options.reuse else list(RUNNERS))
+    return options
+
+
+def describe_machine() -> str:
+    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+
+
+def main() -> int:
+    options = parse_options()
+    results = Results(machine=describe_machine(), bandwidth=copy_bandwidth(), throughput={}, latency={})
+    if options.only != "latency":
+        for allocator in options.allocators:
+            table = measure_throughput(options.workloads, options.runners, allocator, options.seconds)
+            results["throughput"][allocator] = table
+    if options.only != "throughput":
+        results["latency"] = measure_latency(options.runners)
+    if options.reuse:
+        add_saved(results, json.loads(options.reuse.read_text()))
+    print(render(results))
+    if options.save:
+        options.save.write_text(json.dumps(results, indent=1) + "\n")
+    return int(any(runner == "thor" and entry["fault"] for _, runner, entry in measurements(results)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

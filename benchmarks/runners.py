@@ -1,0 +1,105 @@
+"""The contestants. Each imports its library only in the process that it runs in."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+Function = Callable[..., Any]
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+@dataclass(frozen=True)
+class Runner:
+    version: str
+    xp: Any
+    compile: Callable[[Function], Function] = _unchanged
+    adopt: Callable[[Any], Any] = _unchanged  # From NumPy to the library's own array, which is not timed.
+    wait: Callable[[Any], Any] = _unchanged
+
+    def prepare(self, workload: Function) -> Function:
+        xp = self.xp
+        return self.compile(lambda *arrays: workload(xp, *arrays))
+
+
+def _namespace(module: Any, **changes: Any) -> SimpleNamespace:
+    return SimpleNamespace(**{**vars(module), **changes})
+
+
+def _thor() -> Runner:
+    import thor
+
+    return Runner(thor.__version__, thor, compile=thor.jit)
+
+
+def _numpy() -> Runner:
+    from scipy.special import erf
+
+    return Runner(np.__version__, _namespace(np, erf=erf))
+
+
+def float64_numpy() -> Runner:
+    """The reference: NumPy, with every float widened."""
+    xp = _namespace(_numpy().xp, float16=np.float64, float32=np.float64)
+    return Runner(np.__version__, xp, adopt=lambda x: x.astype(np.float64) if x.dtype.kind == "f" else x)
+
+
+def _torch() -> Runner:
+    import torch
+
+    torch.set_grad_enabled(False)
+    xp = _namespace(
+        torch,
+        astype=lambda x, dtype: x.to(dtype),
+        cumulative_sum=lambda x, axis: torch.cumsum(x, axis),
+        max=lambda x, axis, keepdims: torch.amax(x, axis, keepdims),
+        permute_dims=torch.permute,
+        take_along_axis=lambda x, indices, axis: torch.gather(x, axis, indices),
+    )
+    return Runner(str(torch.__version__), xp, adopt=torch.tensor)
+
+
+def _torch_compile() -> Runner:
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # No pool of compilers starts up while something is timed.
+    import torch
+
+    def compile_whole(function: Function) -> Any:
+        torch.compiler.reset()  # The workloads share one wrapper, which would soon hit the limit on recompilations.
+        return torch.compile(function, fullgraph=True, dynamic=False)
+
+    eager = _torch()
+    return Runner(eager.version, eager.xp, compile=compile_whole, adopt=eager.adopt)
+
+
+def _jax() -> Runner:
+    import jax
+    import jax.numpy
+    import jax.scipy.special
+
+    jax.config.update("jax_enable_x64", True)  # Python scalars stay weak, so float32 workloads stay float32.
+    jax.config.update("jax_platforms", "cpu")
+    jax.devices()
+
+    def wait(results: Any) -> None:
+        for result in results if isinstance(results, tuple) else (results,):
+            result.block_until_ready()
+
+    xp = _namespace(jax.numpy, erf=jax.scipy.special.erf)
+    return Runner(jax.__version__, xp, compile=jax.jit, adopt=jax.numpy.array, wait=wait)
+
+
+RUNNERS: dict[str, Callable[[], Runner]] = {
+    "thor": _thor,
+    "numpy": _numpy,
+    "torch": _torch,
+    "torch.compile": _torch_compile,
+    "jax.jit": _jax,
+}
