@@ -5,3 +5,8 @@ target_include_directories(thor_tests PRIVATE .)
 target_compile_options(thor_tests PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 target_link_libraries(thor_tests PRIVATE Thor Threads::Threads)
 add_test(NAME thor_tests COMMAND thor_tests)
+
+# In the product, Python finds this library.
+execute_process(COMMAND "${Python_EXECUTABLE}" -c "import llvmlite; print(llvmlite.__path__[0])"
+                OUTPUT_VARIABLE llvmlite_folder OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+target_compile_definitions(thor_tests PRIVATE THOR_LLVMLITE="${llvmlite_folder}/binding/libllvmlite.so")
