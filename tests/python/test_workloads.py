@@ -1,0 +1,49 @@
+"""The benchmark workloads are right at full size and fuse within their budgets, and compilations stay bounded."""
+
+import numpy as np
+import pytest
+import thor
+
+from benchmarks.accuracy import as_arrays, find_fault
+from benchmarks.runners import float64_numpy
+from benchmarks.workloads import WORKLOADS, row_softmax
+from support.compare import assert_close, assert_same
+
+NAMES = [name for name, workload in WORKLOADS.items() if workload.family != "contract"]
+RESULT_DTYPES = {"normalize_images": "float32", "nearest_centroid": "int64"}  # Otherwise that of the first input.
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_workload_is_right_and_within_its_kernel_budget(device, name):
+    workload, reference = WORKLOADS[name], float64_numpy()
+    inputs = workload.inputs()
+    function = thor.jit(lambda *arrays: workload.fn(thor, *arrays), device=device)
+    exact = as_arrays(workload.fn(reference.xp, *map(reference.adopt, inputs)))
+    dtypes = [RESULT_DTYPES.get(name, inputs[0].dtype.name)] * len(exact)
+    assert find_fault(as_arrays(function(*inputs)), exact, dtypes) == ""
+    assert len(function.plan(*inputs, target="cpu").kernels) <= workload.kernels
+
+
+def test_softmax_over_200_shapes_needs_at_most_12_cpu_kernels(rng):
+    softmax = thor.jit(lambda x: row_softmax(thor, x))
+    values = rng.standard_normal(4000 * 4000, np.float32)
+    sources = set()  # Earlier tests may have compiled some of these already.
+    before = thor.stats()["compilations"]
+    for rows, columns in rng.integers(1, 4000, (200, 2)).tolist():
+        x = values[: rows * columns].reshape(rows, columns)
+        assert_close(softmax(x)[[0, -1]], row_softmax(np, x[[0, -1]].astype(np.float64)))
+        sources.update(kernel.source for kernel in softmax.plan(x, target="cpu").kernels)
+    assert thor.stats()["compilations"] - before <= len(sources) <= 12
+
+
+def test_200_float_arguments_compile_one_kernel(device, rng):
+    def formula(x, k):
+        return x * k + 0.8203125  # No other test has this kernel.
+
+    function = thor.jit(formula, device=device)
+    x = rng.standard_normal(67, np.float32)
+    before = thor.stats()
+    for k in [0.0, -0.0, 1.0, 2.0, np.inf, *rng.standard_normal(195).tolist()]:
+        assert_same(function(x, k), formula(x, k))
+    after = thor.stats()
+    assert (after["traces"] - before["traces"], after["compilations"] - before["compilations"]) == (1, 1)
