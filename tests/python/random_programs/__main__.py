@@ -1,0 +1,57 @@
+"""Checks a range of seeds, and prints each failing program, shrunk."""
+
+import argparse
+import functools
+import os
+import sys
+import tempfile
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+from random_programs.generator import generate
+from random_programs.program import find_fault
+from random_programs.shrink import report
+from support.expressions import routes
+
+
+def find_fault_by_name(program, device, route):
+    return find_fault(program, routes(device)[route])
+
+
+class Worker:
+    """Runs programs in another process, so that a crash is a fault like any other."""
+
+    def __init__(self):
+        self.pool = ProcessPoolExecutor(1)
+
+    def find_fault(self, program, device, route):
+        try:
+            return self.pool.submit(find_fault_by_name, program, device, route).result()
+        except BrokenProcessPool:
+            self.pool = ProcessPoolExecutor(1)
+            return "Crash: the process died"
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m random_programs", description=__doc__)
+    parser.add_argument("first", type=int, help="the first seed")
+    parser.add_argument("stop", type=int, help="one past the last seed")
+    parser.add_argument("--large", action="store_true", help="up to a million elements a value")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--route", choices=["compiled", "interpreted"], default="compiled")
+    options = parser.parse_args()
+
+    check = functools.partial(Worker().find_fault, device=options.device, route=options.route)
+    seeds = range(options.first, options.stop)
+    failures = 0
+    for seed in seeds:
+        if text := report(generate(seed, options.large), check):
+            print(f"# seed {seed}\n{text}\n", flush=True)
+            failures += 1
+    print(f"{failures} of {len(seeds)} programs failed")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ.setdefault("THOR_CACHE_DIR", cache)  # These kernels are of no use to anyone else.
+        sys.exit(main())

@@ -1,0 +1,50 @@
+"""Random programs give NumPy's bits, compiled and in the reference interpreter."""
+
+import numpy as np
+import pytest
+import thor
+
+from random_programs.generator import generate
+from random_programs.program import Program, find_fault
+from random_programs.shrink import report
+from support.expressions import routes
+
+
+def check(program, wrap):
+    if text := report(program, lambda candidate: find_fault(candidate, wrap)):
+        pytest.fail(text, pytrace=False)
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_small_programs(device, seed):
+    program = generate(seed)
+    for wrap in routes(device).values():
+        check(program, wrap)
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_large_programs(device, seed):
+    check(generate(seed, large=True), routes(device)["compiled"])
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_programs_compile_for_aarch64(seed, large):
+    program = generate(seed, large)
+    plan = thor.jit(program.function()).plan(*program.arguments(), target="aarch64")
+    plan.compile()
+    assert all(kernel.source for kernel in plan.kernels)
+
+
+def test_a_planted_fault_is_found_and_shrunk_to_its_line():
+    class WrongNumPy:
+        def __getattr__(self, name):
+            return np.minimum if name == "maximum" else getattr(np, name)
+
+    program = Program(
+        {"a": "sample((4, 5), 'float32', 0, layout='strided')", "b": "sample((5,), 'int8', 1)"},
+        ["p = a + b", "q = np.maximum(p, 0)", "r = np.sum(q, axis=0)", "s = b * 2"],
+        ["r", "s"],
+    )
+    text = report(program, lambda candidate: find_fault(candidate, lambda _: candidate.function(WrongNumPy())))
+    assert text.startswith("def program(p):\n    q = np.maximum(p, 0)\n    return [q]\n")
