@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "kernel/math/cast.h"
+#include "kernel/math/division.h"
+#include "kernel/math/elementary.h"
 #include "kernel/math/integer.h"
 #include "support/error.h"
 
@@ -75,36 +77,46 @@ Expr add(Expr a, Expr b, bool subtract) {
   return subtract ? a - b : a + b;
 }
 
-Expr divide(Expr a, Expr b) {
-  if (const std::optional<Scalar> known = b.constant()) {
-    int exponent = 0;
-    const bool exact_inverse = std::abs(std::frexp(known->to_double(), &exponent)) == 0.5 && std::abs(exponent) < 120;
-    if (exact_inverse) return a * (1 / b);
-  }
-  return a / b;
-}
-
-/// Python's `divmod`, step for step as NumPy computes it, so that the quotient rounds alike.
-Division divide_floats_flooring(Expr a, Expr b) {
-  const Expr rest = library(Op::Fmod, {a, b});
-  const Expr overshot = select(b < 0, rest > 0, rest < 0);
-  const Expr truncated = (a - rest) / b;
-  const Expr whole = select(overshot, truncated - 1, truncated);
-  const Expr snapped = select(whole - floor(whole) > 0.5, floor(whole) + 1, floor(whole));
-  const Expr zero = (sign_bit(a) ^ sign_bit(b)).as(a.dtype());
-  return {select(b == 0, a / b, select(whole == 0, zero, snapped)),
-          select(rest == 0, copy_sign(0, b), select(overshot, rest + b, rest))};
-}
-
 Expr power(Expr base, Expr exponent) {
   if (const std::optional<Scalar> known = exponent.constant()) {
     const double value = known->to_double();
     if (value == 0) return base.literal(1);
-    if (value == 0.5) return sqrt(base);
+    if (value == 0.5) return exact_sqrt(base);
     if (value == -1) return 1 / base;
     if (value == 1 || value == 2 || value == 3 || value == 4) return unrolled_power(base, static_cast<uint64_t>(value));
   }
-  return library(Op::Pow, {base, exponent});
+  return base.features().gpu ? library(Op::Pow, {base, exponent}) : pow(base, exponent);
+}
+
+/// The functions that CUDA also has within 4 ULP.
+Expr elementary(Op op, Expr a, Expr b) {
+  if (a.features().gpu) return info(op).arity == 1 ? library(op, {a}) : library(op, {a, b});
+  switch (op) {
+    case Op::Rsqrt: return rsqrt(a);
+    case Op::Exp: return exp(a);
+    case Op::Exp2: return exp2(a);
+    case Op::Expm1: return expm1(a);
+    case Op::Log: return log(a);
+    case Op::Log2: return log2(a);
+    case Op::Log10: return log10(a);
+    case Op::Log1p: return log1p(a);
+    case Op::Sin: return sin(a);
+    case Op::Cos: return cos(a);
+    case Op::Tan: return tan(a);
+    case Op::Asin: return asin(a);
+    case Op::Acos: return acos(a);
+    case Op::Atan: return atan(a);
+    case Op::Sinh: return sinh(a);
+    case Op::Cosh: return cosh(a);
+    case Op::Tanh: return tanh(a);
+    case Op::Asinh: return asinh(a);
+    case Op::Acosh: return acosh(a);
+    case Op::Atanh: return atanh(a);
+    case Op::Erf: return erf(a);
+    case Op::Atan2: return atan2(a, b);
+    case Op::Hypot: return hypot(a, b);
+    default: throw InternalError("{} is not defined for {}", op, a.dtype());
+  }
 }
 
 Expr on_floats(Op op, Expr a, Expr b) {
@@ -116,8 +128,9 @@ Expr on_floats(Op op, Expr a, Expr b) {
     case Op::Subtract: return add(a, b, true);
     case Op::Multiply: return a * b;
     case Op::Divide: return divide(a, b);
-    case Op::FloorDivide: return divide_floats_flooring(a, b).quotient;
-    case Op::Remainder: return divide_floats_flooring(a, b).remainder;
+    case Op::FloorDivide: return floor_divide(a, b);
+    case Op::Remainder: return remainder(a, b);
+    case Op::Fmod: return fmod(a, b);
     case Op::Pow: return power(a, b);
     case Op::Maximum: return extreme(Opcode::Max, a, b);
     case Op::Minimum: return extreme(Opcode::Min, a, b);
@@ -128,16 +141,14 @@ Expr on_floats(Op op, Expr a, Expr b) {
     case Op::IsNan: return is_nan(a);
     case Op::IsInf: return abs(a) == kInfinity;
     case Op::IsFinite: return abs(a) < kInfinity;
-    case Op::Sqrt: return sqrt(a);
+    case Op::Sqrt: return exact_sqrt(a);
     case Op::Equal:
     case Op::NotEqual:
     case Op::Less:
     case Op::LessEqual: return compare(op, a, b);
-    case Op::Rsqrt: return 1 / sqrt(a);
-    case Op::Sigmoid: return 1 / (1 + library(Op::Exp, {-a}));
-    case Op::LogAddExp:
-      return select(a == b, a + 0.6931471805599453, max(a, b) + library(Op::Log1p, {library(Op::Exp, {-abs(a - b)})}));
-    default: return info(op).arity == 1 ? library(op, {a}) : library(op, {a, b});
+    case Op::Sigmoid: return sigmoid(a);
+    case Op::LogAddExp: return log_add_exp(a, b);
+    default: return elementary(op, a, b);
   }
 }
 
@@ -156,6 +167,7 @@ Expr next_after(Expr from, Expr towards) {
 Expr on_halves(Op op, DType result, Expr a, Expr b) {
   if (op == Op::Negative) return (a.bits() ^ 0x8000).as(result);
   if (op == Op::Abs) return (a.bits() & 0x7FFF).as(result);
+  if (op == Op::Sign && result == DType::BF16) return copy_sign(cast(on_floats(op, widened(a), a), result), a);
   // Of two float16 zeros, NumPy gives the first.
   if (result == DType::F16 && (op == Op::Maximum || op == Op::Minimum)) std::swap(a, b);
   const Expr first = widened(a);

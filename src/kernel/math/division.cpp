@@ -1,0 +1,73 @@
+#include "kernel/math/division.h"
+
+#include <cmath>
+
+#include "kernel/math/floats.h"
+
+namespace thor::kernel::math {
+namespace {
+
+bool has_exact_inverse(Expr b) {
+  const std::optional<Scalar> known = b.constant();
+  int exponent = 0;
+  return known && std::abs(std::frexp(known->to_double(), &exponent)) == 0.5 && std::abs(exponent) < exponent_bias(b);
+}
+
+/// Multiplies by the rounded inverse, then corrects by the exact residual. That rounds correctly unless something
+/// underflows or overflows (Markstein 1990; Brisebarre, Muller and Raina 2004), in which case it divides after all.
+Expr divide_by_scalar(Expr a, Expr b) {
+  const double tiny = std::ldexp(1, fraction_bits(a) + 4 - exponent_bias(a));
+  const Expr size = abs(b);
+  const Expr usable = (size > tiny) & (size < 1 / tiny);
+  const Expr poison = select(usable, b.literal(0), kNaN);  // Sends every lane to the division.
+  const Expr inverse = 1 / size + poison;
+  const Expr signed_inverse = copy_sign(inverse, b);
+
+  // Arranged so that a zero keeps its sign.
+  const Expr rough = a * signed_inverse;
+  const Expr excess = mul_add(rough, size, -flip_sign(a, sign_bit(b)));
+  const Expr quotient = mul_add(-excess, inverse, rough);
+  const Expr safe = abs(quotient) > max(inverse, 1) * tiny;
+  return patch(quotient, ~safe & (a != poison), Op::Divide, {a, b});
+}
+
+/// Whether truncating went past the floor.
+Expr overshot(Expr rest, Expr b) { return select(b < 0, rest > 0, rest < 0); }
+
+}  // namespace
+
+Expr divide(Expr a, Expr b) {
+  const bool shared = b.lanes() == 1 && a.lanes() > 1;
+  if (has_exact_inverse(b) || (a.features().fast_math && (shared || b.constant()))) return a * (1 / b);
+  // Only at 512 bits is the divider much slower than the instructions that replace it.
+  return shared && a.features().avx512 && a.lanes() * a.width() >= 512 ? divide_by_scalar(a, b) : a / b;
+}
+
+Expr fmod(Expr a, Expr b) {
+  const bool fused = a.features().fma;
+  if (a.features().gpu || (!fused && !a.single())) return library(Op::Fmod, {a, b});
+  const Expr x = abs(a);
+  const Expr y = abs(b);
+  const Expr whole = trunc(x / y);  // One too large if the division rounded up to it.
+  const DType exact = fused ? a.dtype() : DType::F64;
+  const Expr rest = mul_add(-whole.to(exact), y.to(exact), x.to(exact)).to(a.dtype());
+  const Expr rare = (whole >= std::ldexp(1, fraction_bits(a))) | (y == kInfinity);
+  return patch(copy_sign(select(rest < 0, rest + y, rest), a), rare, Op::Fmod, {a, b});
+}
+
+Expr remainder(Expr a, Expr b) {
+  const Expr rest = fmod(a, b);
+  return copy_sign(select(overshot(rest, b), rest + b, rest), b);
+}
+
+/// From the remainder, as Python does it, so that the two agree.
+Expr floor_divide(Expr a, Expr b) {
+  const Expr rest = fmod(a, b);
+  const Expr truncated = (a - rest) / b;
+  const Expr whole = select(overshot(rest, b), truncated - 1, truncated);
+  const Expr snapped = select(whole - floor(whole) > 0.5, floor(whole) + 1, floor(whole));
+  const Expr zero = (sign_bit(a) ^ sign_bit(b)).as(a.dtype());
+  return select(b == 0, a / b, select(whole == 0, zero, snapped));
+}
+
+}  // namespace thor::kernel::math

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "kernel/math/floats.h"
+
+/// The elementary functions of float32 and float64, with C's special values. docs/numerics.md has their errors.
+namespace thor::kernel::math {
+
+// exponential.cpp
+Expr exp(Expr x);
+Expr exp(const Pair& x);
+Expr exp2(Expr x);
+Expr expm1(Expr x);
+Expr sinh(Expr x);
+Expr cosh(Expr x);
+Expr tanh(Expr x);
+Expr sigmoid(Expr x);
+Expr erf(Expr x);
+
+// logarithm.cpp
+Expr log(Expr x);
+Expr log2(Expr x);
+Expr log10(Expr x);
+Expr log1p(Expr x);
+Expr asinh(Expr x);
+Expr acosh(Expr x);
+Expr atanh(Expr x);
+Expr pow(Expr x, Expr y);
+Expr log_add_exp(Expr a, Expr b);
+
+// trigonometry.cpp
+Expr sin(Expr x);
+Expr cos(Expr x);
+Expr tan(Expr x);
+Expr asin(Expr x);
+Expr acos(Expr x);
+Expr atan(Expr x);
+Expr atan2(Expr y, Expr x);
+
+// roots.cpp
+Expr exact_sqrt(Expr x);  ///< The bits of the `Sqrt` instruction, sooner where that is possible.
+Expr close_sqrt(Expr x);  ///< Within an ULP, for `x` that is finite and not tiny, or zero.
+Expr rsqrt(Expr x);
+Expr hypot(Expr a, Expr b);
+
+}  // namespace thor::kernel::math

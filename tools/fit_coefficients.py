@@ -1,0 +1,219 @@
+"""Derives the polynomials and constants of the elementary functions.
+
+Run ``python tools/fit_coefficients.py > src/kernel/math/coefficients.h``. It needs mpmath.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import mpmath as mp
+from mpmath import mpf
+
+mp.mp.dps = 60
+Function = Callable[[mpf], mpf]
+SINGLE, DOUBLE = 24, 53
+
+
+def rounded(value: mpf, bits: int) -> mpf:
+    with mp.workprec(bits):
+        return +value
+
+
+def split(value: mpf, widths: Sequence[int]) -> list[mpf]:
+    """Positive pieces of `widths` bits each, whose sum is nearly `value`."""
+    pieces = []
+    for bits in widths:
+        pieces.append(mp.fadd(value, 0, prec=bits, rounding="d"))
+        value -= pieces[-1]
+    return pieces
+
+
+def minimax(target: Function, weight: Function, low: mpf, high: mpf, terms: int) -> tuple[list[mpf], mpf]:
+    """The polynomial p with the least maximum of |weight * (p - target)|, and that maximum, by Remez exchange."""
+    count = 24 * terms
+    grid = [low + (high - low) * mp.sin(mp.pi * (k + 0.5) / (2 * count)) ** 2 for k in range(count)]
+    values = [target(x) for x in grid]
+    weights = [abs(weight(x)) for x in grid]
+    reference = [(3 * k + 1) * count // (3 * terms + 3) for k in range(terms + 1)]
+    for _ in range(100):
+        rows = [[grid[i] ** n for n in range(terms)] + [(-1) ** k / weights[i]] for k, i in enumerate(reference)]
+        *coefficients, level = mp.lu_solve(rows, [values[i] for i in reference])
+        errors = [w * (mp.polyval(coefficients[::-1], x) - y) for x, y, w in zip(grid, values, weights, strict=True)]
+        sizes = [abs(error) for error in errors]
+        if max(sizes) < 1.001 * abs(level):
+            return coefficients, max(sizes)
+        runs = itertools.groupby(range(count), key=[error > 0 for error in errors].__getitem__)
+        reference = [max(run, key=sizes.__getitem__) for _, run in runs]
+        while len(reference) > terms + 1:
+            reference.pop(0 if sizes[reference[0]] < sizes[reference[-1]] else -1)
+    raise ArithmeticError("the exchange did not converge")
+
+
+@dataclass(frozen=True)
+class Fit:
+    """`weight` turns the polynomial's error into the relative error of the function that uses it."""
+
+    name: str
+    formula: str
+    target: Function
+    weight: Function
+    interval: Callable[[int], tuple[mpf, mpf]]
+    terms: tuple[int, int]  # For float32 and float64; zero if unused.
+
+
+def odd_series(name: str, function: Function, reach: Callable[[int], mpf], terms: tuple[int, int]) -> Fit:
+    def ratio(z: mpf) -> mpf:
+        return function(mp.sqrt(z)) / mp.sqrt(z)
+
+    return Fit(
+        name,
+        f"{name.lower()}(x) = x + x^3 p(x^2)",
+        lambda z: (ratio(z) - 1) / z,
+        lambda z: z / ratio(z),
+        lambda bits: (mpf(0), reach(bits) ** 2),
+        terms,
+    )
+
+
+def exp_series(name: str, steps: Callable[[int], int], terms: tuple[int, int]) -> Fit:
+    return Fit(
+        name,
+        "exp(x) = 1 + x p(x)",
+        lambda x: mp.expm1(x) / x,
+        lambda x: x / mp.exp(x),
+        lambda bits: (-0.5005 * mp.ln2 / steps(bits), 0.5005 * mp.ln2 / steps(bits)),
+        terms,
+    )
+
+
+def log_series(name: str, terms: tuple[int, int]) -> Fit:
+    return Fit(
+        name,
+        "log(1 + x) = x + x^2 p(x)",
+        lambda x: (mp.log1p(x) - x) / x**2,
+        lambda x: x**2 / mp.log1p(x),
+        lambda _: (mpf(-0.25), mpf(0.5)),
+        terms,
+    )
+
+
+def atanh_ratio(z: mpf) -> mpf:
+    return mp.atanh(mp.sqrt(z)) / mp.sqrt(z)
+
+
+def table_size(bits: int) -> int:
+    """The entries in two AVX-512 registers."""
+    return 32 if bits == SINGLE else 16
+
+
+FITS = [
+    exp_series("Exp", lambda _: 1, (5, 11)),
+    exp_series("ExpStep", table_size, (2, 6)),
+    Fit(
+        "Expm1",
+        "expm1(x) = x + x^2 p(x)",
+        lambda x: (mp.expm1(x) - x) / x**2,
+        lambda x: x**2 / mp.expm1(x),
+        lambda _: (-0.5005 * mp.ln2, 0.5005 * mp.ln2),
+        (5, 10),
+    ),
+    log_series("Log", (8, 0)),
+    log_series("LogForPow", (0, 12)),
+    odd_series("Atanh", mp.atanh, lambda _: mpf(0.2), (0, 7)),
+    Fit(
+        "AtanhTail",
+        "atanh(x) = x + x^3 / 3 + x^5 p(x^2)",
+        lambda z: (atanh_ratio(z) - 1 - z / 3) / z**2,
+        lambda z: z**2,
+        lambda _: (mpf(0), mpf(0.04)),
+        (0, 8),
+    ),
+    # Rounding can pick a neighbouring multiple of pi, so these reach a little past their quadrant.
+    odd_series("Sin", mp.sin, lambda bits: mp.pi / 2 + (0.045 if bits == SINGLE else 0.001), (4, 8)),
+    odd_series("Tan", mp.tan, lambda bits: mp.pi / 4 + (0.045 if bits == SINGLE else 0.001), (7, 14)),
+    odd_series("Asin", mp.asin, lambda _: mpf(0.5), (5, 12)),
+    odd_series("Atan", mp.atan, lambda _: mpf(1), (8, 19)),
+    Fit(
+        "Erf",
+        "erf(x) = -expm1(-x - x p(x))",
+        lambda x: -mp.log(mp.erfc(x)) / x - 1,
+        lambda x: x * mp.erfc(x) / mp.erf(x),
+        lambda bits: (mpf(0), mpf(4 if bits == SINGLE else 6)),
+        (9, 23),
+    ),
+]
+
+
+def array(name: str, values: Sequence[mpf], bits: int) -> Iterator[str]:
+    yield f"inline constexpr double {name}[] = {{"
+    for first in range(0, len(values), 4):
+        yield "    " + " ".join(f"{float(rounded(value, bits))!r}," for value in values[first : first + 4])
+    yield "};"
+
+
+def table(name: str, comment: str, single: Sequence[mpf], double: Sequence[mpf]) -> Iterator[str]:
+    yield f"\n/// {comment}"
+    if single:
+        yield from array(f"k{name}32", single, SINGLE)
+    if double:
+        yield from array(f"k{name}64", double, DOUBLE)
+    names = [f"k{name}{width}" if values else "{}" for width, values in ((32, single), (64, double))]
+    yield f"inline constexpr Table k{name}{{{', '.join(names)}}};"
+
+
+def polynomial(fit: Fit) -> Iterator[str]:
+    results = [
+        minimax(fit.target, fit.weight, *fit.interval(bits), terms) if terms else ([], mpf(0))
+        for bits, terms in zip((SINGLE, DOUBLE), fit.terms, strict=True)
+    ]
+    errors = " and ".join(f"2^{float(mp.log(error, 2)):.1f}" for _, error in results if error)
+    yield from table(fit.name, f"{fit.formula}, within {errors}.", results[0][0], results[1][0])
+
+
+def quartic(function: Function, low: mpf, high: mpf) -> list[mpf]:
+    """A centre c, then the coefficients of `function` in x - c. It is exact at zero."""
+    if low <= 0:
+        slope = minimax(lambda x: function(x) / x, lambda x: x / function(x), mpf(0), high, 4)[0]
+        return [mpf(0), mpf(0), *slope]
+    centre = rounded((low + high) / 2, 12)
+    shifted = minimax(lambda t: function(centre + t), lambda t: 1 / function(centre + t), low - centre, high - centre, 5)
+    return [centre, *shifted[0]]
+
+
+def piecewise(name: str, function: Function, saturation: float) -> Iterator[str]:
+    """32 pieces, chosen by the top bits of the float32 `x * stretch + offset`, which runs from 2 to 32."""
+    offset = mpf(2.125)
+    stretch = rounded((30 - offset) / saturation, SINGLE)
+    edges = [(2 ** (k // 8) * (2 + mpf(k % 8) / 4) - offset) / stretch for k in range(32)]
+    pieces = [quartic(function, low, high) for low, high in itertools.pairwise(edges)]
+    pieces.append([mpf(value) for value in (0, 1, 0, 0, 0, 0)])
+    yield f"\n/// {name.lower()}(x), which rounds to 1 from {saturation}."
+    yield from array(f"k{name}Columns", [value for column in zip(*pieces, strict=True) for value in column], SINGLE)
+    limit = float(rounded((31 - offset) / stretch, 12))
+    yield f"inline constexpr Pieces k{name}Pieces{{{float(stretch)!r}, {float(offset)}, {limit}, k{name}Columns}};"
+
+
+def header() -> Iterator[str]:
+    yield "// Written by tools/fit_coefficients.py. Polynomials start with their constant term."
+    yield '#pragma once\n\n#include "kernel/math/polynomial.h"\n\n// clang-format off\n// NOLINTBEGIN'
+    yield "namespace thor::kernel::math {"
+    for fit in FITS:
+        yield from polynomial(fit)
+    powers = [[2 ** (mpf(k) / table_size(bits)) for k in range(table_size(bits))] for bits in (SINGLE, DOUBLE)]
+    yield from table("PowersOfTwo", "2^(k / size).", *powers)
+    for name, text, value in (("Ln2", "log(2)", mp.ln2), ("Log10Of2", "log10(2)", mp.log10(2))):
+        comment = f"{text} in two parts. The first times an exponent is exact."
+        yield from table(name, comment, split(value, (15, SINGLE)), split(value, (41, DOUBLE)))
+    yield from table("Pi", "Pi in three parts.", split(mp.pi, [SINGLE] * 3), split(mp.pi, [DOUBLE] * 3))
+    comment = "Pi in parts, of which all but the last times a 23-bit number are exact."
+    yield from table("PiUnfused", comment, [], split(mp.pi, (30, 30, 30, DOUBLE)))
+    yield from piecewise("Tanh", mp.tanh, 9.02)
+    yield from piecewise("Erf", mp.erf, 3.92)
+    yield "\n}  // namespace thor::kernel::math\n// NOLINTEND\n// clang-format on"
+
+
+if __name__ == "__main__":
+    print("\n".join(header()))
