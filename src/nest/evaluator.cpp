@@ -1,0 +1,255 @@
+#include "nest/evaluator.h"
+
+#include <algorithm>
+#include <limits>
+#include <ranges>
+
+#include "kernel/elementwise.h"
+#include "support/error.h"
+
+namespace thor::kernel {
+namespace {
+
+/// Accesses this close together share one offset parameter, and differ by a literal.
+constexpr Dim kNearby = 16;
+
+template <typename Key, typename Make>
+Value once(std::map<Key, Value>& known, const Key& key, Make make) {
+  Value& value = known[key];
+  if (!value) value = make();
+  return value;
+}
+
+bool fits_32_bits(Bounds bounds) {
+  return bounds.low >= std::numeric_limits<int32_t>::min() && bounds.high <= std::numeric_limits<int32_t>::max();
+}
+
+}  // namespace
+
+Evaluator::Evaluator(Builder& builder, Parameters& parameters, const Nest& nest, DType index_dtype)
+    : builder(builder), parameters(parameters), nest(nest), exprs(nest.exprs), index_dtype(index_dtype) {}
+
+Value Evaluator::value(ExprId id) {
+  if (const Value* known = memo_.find(id, exprs[id].loops)) return *known;
+  return memo_.remember(id, compute(id));
+}
+
+Value Evaluator::compute(ExprId id) {
+  const Expr& expr = exprs[id];
+  switch (expr.kind) {
+    case ExprKind::Counter: return counter(expr.range.loop, index_dtype);
+    case ExprKind::Quotient: return divide(id, offsets(expr.index));
+    case ExprKind::Checked: return check(expr);
+    case ExprKind::Position: return builder.convert(offsets(expr.index), DType::I64);
+    case ExprKind::NonNegative: {
+      const Value index = offsets(expr.index);
+      return builder.apply(Opcode::Le, {builder.integer(0, builder.type(index).dtype), index});
+    }
+    case ExprKind::Literal: return builder.constant(expr.scalar());
+    case ExprKind::Uniform: return once(numbers_, id, [&] { return parameters.scalar(expr.scalar()); });
+    case ExprKind::Argument: return parameters.argument(expr.memory, expr.dtype);
+    case ExprKind::Load: return load(id);
+    case ExprKind::Elementwise: {
+      std::vector<Value> operands;
+      operands.reserve(expr.operands.size());
+      for (const ExprId operand : expr.operands) operands.push_back(value(operand));
+      return elementwise(builder, expr.op, expr.dtype, operands);
+    }
+    case ExprKind::After: value(expr.operands[1]); return value(expr.operands[0]);
+    case ExprKind::Reduce: run_reduction(id); return *memo_.find(id, expr.loops);
+    case ExprKind::Scan: return step_scan(id);
+  }
+  throw InternalError("unknown kind of expression");
+}
+
+/// The explicit guard of `expr`, and the active lanes if it depends on the vector loop.
+Value Evaluator::guard_of(const Expr& expr, size_t operand) {
+  const Binding* vector = vector_binding();
+  const Value guard = operand < expr.operands.size() ? value(expr.operands[operand]) : Value{};
+  return builder.both(guard, vector != nullptr && contains(expr.loops, vector->loop) ? active_lanes() : Value{});
+}
+
+Value Evaluator::check(const Expr& expr) {
+  const Value guard = guard_of(expr, 1);
+  const Value given = value(expr.operands[0]);
+  const Value size = parameters.integer(expr.number);
+  const Value zero = builder.integer(0);
+  const Value is_negative = builder.less(given, zero);
+  const Value wrapped = builder.select(is_negative, builder.add(given, size), given);
+  const Value unsigned_size = builder.bitcast(size, DType::U64);
+  const Value is_bad = builder.apply(Opcode::Le, {unsigned_size, builder.bitcast(wrapped, DType::U64)});
+  const Value failed = builder.both(is_bad, guard);
+  builder.fault(parameters.status(), failed, builder.splat(given, builder.type(failed).lanes), size);
+  return builder.convert(builder.select(is_bad, zero, wrapped), index_dtype);
+}
+
+Value Evaluator::divide(ExprId quotient, Value dividend) {
+  const Type type = builder.type(dividend);
+  const Dim divisor = exprs[quotient].number;
+  // Vector units cannot divide integers. (n + 1/2) / d is never within rounding error of an integer for n < 2^50.
+  const Value reciprocal = once(numbers_, quotient, [&] {
+    return parameters.scalar(Scalar::from_double(DType::F64, 1 / static_cast<double>(divisor)));
+  });
+  const Value half = builder.constant(Scalar::from_double(DType::F64, 0.5));
+  return builder.convert(builder.mul(builder.add(builder.convert(dividend, DType::F64), half), reciprocal), type.dtype);
+}
+
+Value Evaluator::load(ExprId id) {
+  const Expr& expr = exprs[id];
+  const Value buffer = parameters.buffer(expr.memory, expr.dtype);
+  const Value mask = guard_of(expr, 0);
+  const std::optional<Dim> stride = lane_stride(expr.index);
+  if (stride == 0) return builder.load(buffer, first_offset(expr.index), 1, mask ? builder.any(mask) : mask);
+  if (stride == 1)
+    return builder.load(buffer, first_offset(expr.index), lanes(), mask,
+                        alignment(expr.memory, expr.dtype, expr.index));
+  return builder.load(buffer, builder.splat(offsets(expr.index), lanes()), lanes(), mask);
+}
+
+void Evaluator::store(const Store& target, Value value) {
+  const DType dtype = builder.type(value).dtype;
+  const Value buffer = parameters.buffer(target.memory, dtype);
+  const bool contiguous = lanes() == 1 || lane_stride(target.index) == 1;
+  const Value place = contiguous ? first_offset(target.index) : builder.splat(offsets(target.index), lanes());
+  const Value elements = builder.splat(value, lanes());
+  builder.store(buffer, place, elements, active_lanes(),
+                contiguous ? alignment(target.memory, dtype, target.index) : 0);
+}
+
+void Evaluator::hoist(const std::vector<ExprId>& roots, LoopId loop, LoopSet deeper) {
+  for (const ExprId id : contents(exprs, roots, only(loop), deeper).invariant)
+    if (exprs[id].kind != ExprKind::Counter) value(id);
+}
+
+std::vector<ExprId> Evaluator::ready_siblings(ExprId reduction) const {
+  const Expr& first = exprs[reduction];
+  const auto is_ready = [&](const Expr& sibling) {
+    std::vector<ExprId> pending = contents(exprs, sibling.operands, only(sibling.range.loop)).invariant;
+    std::vector<bool> seen(exprs.size());
+    while (!pending.empty()) {
+      const ExprId id = pending.back();
+      pending.pop_back();
+      if (seen[id] || is_known(id)) continue;
+      if (exprs[id].kind == ExprKind::Reduce || exprs[id].kind == ExprKind::Scan) return false;
+      seen[id] = true;
+      for (const ExprId dependency : exprs[id].dependencies()) pending.push_back(dependency);
+    }
+    return true;
+  };
+  std::vector<ExprId> siblings{reduction};
+  for (ExprId id = 0; id < exprs.size(); ++id) {
+    const Expr& other = exprs[id];
+    const bool alike = other.kind == ExprKind::Reduce && other.range == first.range && other.loops == first.loops;
+    if (alike && id != reduction && !is_known(id) && is_ready(other)) siblings.push_back(id);
+  }
+  return siblings;
+}
+
+void Evaluator::bind(const Binding& binding) {
+  bindings_.push_back(binding);
+  memo_.enter(only(binding.loop));
+}
+
+void Evaluator::unbind() {
+  memo_.leave();
+  bindings_.pop_back();
+}
+
+const Binding& Evaluator::binding_of(LoopId loop) const {
+  for (const Binding& binding : std::views::reverse(bindings_))
+    if (binding.loop == loop) return binding;
+  throw InternalError("loop {} is used outside its body", loop);
+}
+
+const Binding* Evaluator::vector_binding() const {
+  const auto found = std::ranges::find_if(bindings_, [](const Binding& binding) { return binding.lanes > 1; });
+  // A reduction that rebinds the vector loop hides it.
+  return found != bindings_.end() && &binding_of(found->loop) == &*found ? &*found : nullptr;
+}
+
+int Evaluator::lanes() const {
+  const Binding* vector = vector_binding();
+  return vector != nullptr ? vector->lanes : 1;
+}
+
+Value Evaluator::active_lanes(int width) {
+  const Binding* vector = vector_binding();
+  if (vector == nullptr || !vector->remaining) return {};
+  const Value count = builder.min(vector->remaining, builder.integer(vector->lanes, index_dtype));
+  const Value elements = builder.mul(builder.convert(count, DType::I32), builder.integer(width, DType::I32));
+  return builder.less(builder.ramp({DType::I32, vector->lanes * width}), elements);
+}
+
+Value Evaluator::counter(LoopId loop, DType dtype) {
+  const Binding& binding = binding_of(loop);
+  const Value first = builder.convert(binding.first, dtype);
+  return binding.lanes == 1 ? first : builder.add(first, builder.ramp({dtype, binding.lanes}));
+}
+
+Value Evaluator::extent(LoopId loop) {
+  return once(extents_, loop, [&] { return parameters.integer(exprs.extent(loop), index_dtype); });
+}
+
+Value Evaluator::trip_count(const Range& range) {
+  const Value whole = extent(range.loop);
+  return range.limit ? builder.min(whole, first_offset(*range.limit)) : whole;
+}
+
+std::optional<Dim> Evaluator::lane_stride(const Index& index) const {
+  const Binding* vector = vector_binding();
+  return vector != nullptr ? exprs.stride(index, vector->loop) : 0;
+}
+
+Value Evaluator::coefficient(const Term& term) {
+  if (std::abs(term.coefficient) == 1) return builder.integer(term.coefficient, index_dtype);
+  return once(coefficients_, std::pair(term.expr, term.coefficient),
+              [&] { return parameters.integer(term.coefficient, index_dtype); });
+}
+
+Value Evaluator::constant_part(const Index& index) {
+  auto anchor = std::ranges::find_if(anchors_, [&](const Anchor& other) {
+    return other.index.terms == index.terms && std::abs(other.index.offset - index.offset) <= kNearby;
+  });
+  if (anchor == anchors_.end())
+    anchor = anchors_.insert(anchor, {index, parameters.integer(index.offset, index_dtype)});
+  return builder.add(anchor->offset, builder.integer(index.offset - anchor->index.offset, index_dtype));
+}
+
+Value Evaluator::first_offset(const Index& index) {
+  // Outer loops first, so that the builder can hoist the partial sums.
+  const auto depth = [&](const Term& term) {
+    const auto uses = [&](const Binding& binding) { return contains(exprs[term.expr].loops, binding.loop); };
+    return bindings_.rend() - std::ranges::find_if(bindings_.rbegin(), bindings_.rend(), uses);
+  };
+  std::vector<Term> terms = index.terms;
+  std::ranges::stable_sort(terms, {}, depth);
+  const Binding* vector = vector_binding();
+  Value sum = constant_part(index);
+  for (const Term& term : terms) {
+    const Expr& expr = exprs[term.expr];
+    const bool is_counter = expr.kind == ExprKind::Counter;
+    if (!is_counter && vector != nullptr && contains(expr.loops, vector->loop)) continue;
+    const Value factor =
+        builder.convert(is_counter ? binding_of(expr.range.loop).first : value(term.expr), index_dtype);
+    sum = builder.add(sum, builder.mul(factor, coefficient(term)));
+  }
+  return sum;
+}
+
+Value Evaluator::offsets(const Index& index) {
+  const Value first = first_offset(index);
+  const Binding* vector = vector_binding();
+  if (vector == nullptr || !contains(exprs.loops(index), vector->loop)) return first;
+  const DType dtype = fits_32_bits(exprs.bounds(index)) ? DType::I32 : index_dtype;
+  Value sum = builder.convert(first, dtype);
+  for (const Term& term : index.terms) {
+    const Expr& expr = exprs[term.expr];
+    if (!contains(expr.loops, vector->loop)) continue;
+    const Value steps = expr.kind == ExprKind::Counter ? builder.ramp({dtype, vector->lanes}) : value(term.expr);
+    const Value factor = builder.convert(coefficient(term), dtype);
+    sum = builder.add(sum, builder.mul(builder.convert(steps, dtype), factor));
+  }
+  return sum;
+}
+
+}  // namespace thor::kernel
