@@ -179,7 +179,9 @@ def quartic(function: Function, low: mpf, high: mpf) -> list[mpf]:
         slope = minimax(lambda x: function(x) / x, lambda x: x / function(x), mpf(0), high, 4)[0]
         return [mpf(0), mpf(0), *slope]
     centre = rounded((low + high) / 2, 12)
-    shifted = minimax(lambda t: function(centre + t), lambda t: 1 / function(centre + t), low - centre, high - centre, 5)
+    shifted = minimax(
+        lambda t: function(centre + t), lambda t: 1 / function(centre + t), low - centre, high - centre, 5
+    )
     return [centre, *shifted[0]]
 
 

@@ -100,7 +100,8 @@ Expr tanh(Expr x) {
 Expr sigmoid(Expr x) {
   const Expr small = exp(-abs(x));
   const Expr numerator = select(x < 0, small, 1);
-  return numerator / (1 + small);
+  // As a correction to the numerator, the quotient's rounding errors shrink with `small`.
+  return mul_add(-numerator, small / (1 + small), numerator);
 }
 
 Expr erf(Expr x) {
