@@ -35,8 +35,9 @@ struct Nvrtc {
     return major > wanted_major || (major == wanted_major && minor >= wanted_minor);
   }
   void check(NvrtcResult result) const {
-    if (result == kNvrtcOutOfMemory) throw std::bad_alloc();
-    if (result != 0) throw DeviceError("nvrtc", "version {}.{} failed with {}.", major, minor, error_string(result));
+    if (result == NvrtcResult::OutOfMemory) throw std::bad_alloc();
+    if (result != NvrtcResult::Success)
+      throw DeviceError("nvrtc", "version {}.{} failed with {}.", major, minor, error_string(result));
   }
 };
 
@@ -170,7 +171,7 @@ Compilation compile_with_nvrtc(std::string_view source, int sm) {
   const Nvrtc& api = nvrtc();
   Program program(api, std::string(source));
   const NvrtcResult result = program.compile(options_for(api, sm));
-  if (result == kNvrtcCompilationFailed)
+  if (result == NvrtcResult::CompilationFailed)
     throw InternalError("NVRTC refused a kernel for sm_{}:\n{}", sm, program.log());
   api.check(result);
   return {.binary = {.cubin = program.cubin(), .ptx = program.ptx()}, .resources = read_resources(program.log())};

@@ -7,7 +7,7 @@
 
 namespace thor::cuda {
 
-using NvrtcResult = int;  ///< Zero for success.
+enum class NvrtcResult : int { Success = 0, OutOfMemory = 1, CompilationFailed = 6 };
 using NvrtcProgram = struct NvrtcProgramState*;
 
 /// Calls `X(member, symbol, type)` for each entry point.
@@ -26,8 +26,5 @@ using NvrtcProgram = struct NvrtcProgramState*;
   X(cubin, nvrtcGetCUBIN, NvrtcResult(NvrtcProgram, char*))                                            \
   X(ptx_size, nvrtcGetPTXSize, NvrtcResult(NvrtcProgram, size_t*))                                     \
   X(ptx, nvrtcGetPTX, NvrtcResult(NvrtcProgram, char*))
-
-inline constexpr NvrtcResult kNvrtcOutOfMemory = 1;
-inline constexpr NvrtcResult kNvrtcCompilationFailed = 6;
 
 }  // namespace thor::cuda

@@ -1,0 +1,67 @@
+// Compiles only if Thor's declarations of the driver and NVRTC agree with NVIDIA's headers.
+
+#include <cuda.h>
+#include <nvrtc.h>
+
+#include <string_view>
+#include <type_traits>
+
+#include "cuda/driver_api.h"
+#include "cuda/nvrtc_api.h"
+
+namespace thor::cuda {
+
+/// NVIDIA's spelling of one of Thor's types.
+template <typename T>
+struct Theirs : std::type_identity<T> {};
+template <typename T>
+using TheirType = typename Theirs<T>::type;
+template <typename T>
+struct Theirs<T*> : std::type_identity<TheirType<T>*> {};
+template <typename Returned, typename... Parameters>
+struct Theirs<Returned(Parameters...)> : std::type_identity<TheirType<Returned>(TheirType<Parameters>...)> {};
+
+#define SAME_ABI(Ours, Nvidia)                       \
+  template <>                                        \
+  struct Theirs<Ours> : std::type_identity<Nvidia> { \
+    static_assert(sizeof(Ours) == sizeof(Nvidia));   \
+  }
+
+SAME_ABI(Result, CUresult);
+SAME_ABI(Attribute, CUdevice_attribute);
+SAME_ABI(ContextHandle, CUcontext);
+SAME_ABI(ModuleHandle, CUmodule);
+SAME_ABI(FunctionHandle, CUfunction);
+SAME_ABI(StreamHandle, CUstream);
+SAME_ABI(NvrtcResult, nvrtcResult);
+SAME_ABI(NvrtcProgram, nvrtcProgram);
+
+// The header renames a superseded symbol by macro, and would then vouch for the wrong function.
+#define EXPANDED(symbol) #symbol
+#define CHECK_FUNCTION(member, symbol, type)                    \
+  static_assert(std::string_view(#symbol) == EXPANDED(symbol)); \
+  static_assert(std::is_same_v<TheirType<type>, decltype(symbol)>, #symbol);
+
+THOR_DRIVER_FUNCTIONS(CHECK_FUNCTION)
+THOR_NVRTC_FUNCTIONS(CHECK_FUNCTION)
+
+#define SAME_VALUE(ours, nvidia) static_assert(static_cast<int>(ours) == (nvidia))
+
+SAME_VALUE(Result::Success, CUDA_SUCCESS);
+SAME_VALUE(Result::OutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
+SAME_VALUE(Result::NotInitialized, CUDA_ERROR_NOT_INITIALIZED);
+SAME_VALUE(Result::StubLibrary, CUDA_ERROR_STUB_LIBRARY);
+SAME_VALUE(Result::NoDevice, CUDA_ERROR_NO_DEVICE);
+SAME_VALUE(Result::UnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+SAME_VALUE(Result::DriverMismatch, CUDA_ERROR_SYSTEM_DRIVER_MISMATCH);
+SAME_VALUE(Attribute::MultiprocessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+SAME_VALUE(Attribute::ComputeCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+SAME_VALUE(Attribute::ComputeCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+SAME_VALUE(LaunchKey::End, CU_LAUNCH_PARAM_END_AS_INT);
+SAME_VALUE(LaunchKey::BufferPointer, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT);
+SAME_VALUE(LaunchKey::BufferSize, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT);
+SAME_VALUE(NvrtcResult::Success, NVRTC_SUCCESS);
+SAME_VALUE(NvrtcResult::OutOfMemory, NVRTC_ERROR_OUT_OF_MEMORY);
+SAME_VALUE(NvrtcResult::CompilationFailed, NVRTC_ERROR_COMPILATION);
+
+}  // namespace thor::cuda
