@@ -65,8 +65,17 @@ Value Evaluator::compute(ExprId id) {
 /// The explicit guard of `expr`, and the active lanes if it depends on the vector loop.
 Value Evaluator::guard_of(const Expr& expr, size_t operand) {
   const Binding* vector = vector_binding();
-  const Value guard = operand < expr.operands.size() ? value(expr.operands[operand]) : Value{};
+  const Value given = operand < expr.operands.size() ? value(expr.operands[operand]) : Value{};
+  const Value guard = builder.both(given, all_active(expr.loops));
   return builder.both(guard, vector != nullptr && contains(expr.loops, vector->loop) ? active_lanes() : Value{});
+}
+
+/// `Binding::active` for all of `loops` that are bound; absent if none has it.
+Value Evaluator::all_active(LoopSet loops) {
+  Value all;
+  for (const Binding& binding : bindings_)
+    if (contains(loops, binding.loop) && &binding_of(binding.loop) == &binding) all = builder.both(all, binding.active);
+  return all;
 }
 
 Value Evaluator::check(const Expr& expr) {
@@ -112,7 +121,7 @@ void Evaluator::store(const Store& target, Value value) {
   const bool contiguous = lanes() == 1 || lane_stride(target.index) == 1;
   const Value place = contiguous ? first_offset(target.index) : builder.splat(offsets(target.index), lanes());
   const Value elements = builder.splat(value, lanes());
-  builder.store(buffer, place, elements, active_lanes(),
+  builder.store(buffer, place, elements, builder.both(all_active(~LoopSet{0}), active_lanes()),
                 contiguous ? alignment(target.memory, dtype, target.index) : 0);
 }
 

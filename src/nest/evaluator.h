@@ -18,6 +18,7 @@ struct Binding {
   Value first;      ///< The counter of lane zero.
   int lanes = 1;    ///< Consecutive iterations. At most one bound loop has several.
   Value remaining;  ///< If present, only the lanes below this (in the index dtype; it may be zero or less) are active.
+  Value active;     ///< If present and false, no lane is: a GPU thread past the end touches no memory.
 };
 
 /// Turns a nest's expressions into kernel IR, on demand and once for each scope. A schedule derives from it, opens
@@ -81,6 +82,7 @@ class Evaluator {
   Value constant_part(const Index& index);
   const Binding& binding_of(LoopId loop) const;
   Value guard_of(const Expr& expr, size_t operand);
+  Value all_active(LoopSet loops);
 
   struct Anchor {
     Index index;
