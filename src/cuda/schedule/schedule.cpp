@@ -1,0 +1,72 @@
+#include "cuda/schedule/schedule.h"
+
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+#include "cuda/schedule/section.h"
+#include "nest/transforms.h"
+
+namespace thor::cuda {
+
+using namespace kernel;
+
+namespace {
+
+constexpr Dim kMaxBlocks = std::numeric_limits<int32_t>::max();
+/// A reduction inside another is run by one thread, and up to this length is written out.
+constexpr Dim kLongestUnrolledReduction = 16;
+
+/// What profilers show.
+std::string kernel_name(const std::vector<Layout>& layouts) {
+  const auto has_rows = [](const Layout& layout) { return std::holds_alternative<RowLayout>(layout.kind); };
+  return std::ranges::any_of(layouts, has_rows) ? "thor_rows" : "thor_map";
+}
+
+}  // namespace
+
+ScheduledKernel schedule_for_gpu(std::span<const Nest> nests, const CompileOptions& options) {
+  std::vector<Nest> unrolled;
+  std::vector<Layout> layouts;
+  Dim blocks = 0;
+  for (const Nest& nest : nests) {
+    unrolled.push_back(unroll_short_loops(nest, kLongestUnrolledReduction));
+    layouts.push_back(choose_layout(unrolled.back(), nests.size() > 1));
+    blocks += layouts.back().blocks;
+  }
+  const int block_size = layouts.empty() ? kUsualBlockSize : layouts.front().block_size;
+
+  Builder builder({.fma = true, .float16_conversion = true, .gpu = true, .fast_math = options.fast_math});
+  Parameters parameters(builder);
+  SharedMemory shared(builder);
+  const auto run_block = [&](Value block) {
+    const DType dtype = builder.type(block).dtype;
+    for (size_t k = 0; k < layouts.size(); ++k) {
+      const Section section{builder, parameters, shared, unrolled[k], block_size, block};
+      const auto run = [&] { std::visit([&](const auto& layout) { lower(section, layout); }, layouts[k].kind); };
+      if (layouts.size() == 1) return run();
+      const Value count = parameters.integer(layouts[k].blocks, dtype);
+      builder.when(
+          builder.both(builder.apply(Opcode::Le, {builder.integer(0, dtype), block}), builder.less(block, count)), run);
+      block = builder.sub(block, count);
+    }
+  };
+
+  const Value block = builder.special(Opcode::BlockId);
+  if (blocks <= kMaxBlocks) {
+    run_block(block);
+  } else {
+    builder.loop(builder.convert(block, DType::I64), parameters.integer(blocks), builder.integer(kMaxBlocks),
+                 [&](Value turn) {
+                   run_block(turn);
+                   builder.barrier();
+                 });
+  }
+
+  ScheduledKernel scheduled =
+      parameters.finish(kernel_name(layouts), {.tasks = std::min(blocks, kMaxBlocks), .block_size = block_size});
+  scheduled.kernel.max_block_size = block_size;
+  return scheduled;
+}
+
+}  // namespace thor::cuda
