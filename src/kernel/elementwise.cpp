@@ -77,17 +77,6 @@ Expr add(Expr a, Expr b, bool subtract) {
   return subtract ? a - b : a + b;
 }
 
-Expr power(Expr base, Expr exponent) {
-  if (const std::optional<Scalar> known = exponent.constant()) {
-    const double value = known->to_double();
-    if (value == 0) return base.literal(1);
-    if (value == 0.5) return exact_sqrt(base);
-    if (value == -1) return 1 / base;
-    if (value == 1 || value == 2 || value == 3 || value == 4) return unrolled_power(base, static_cast<uint64_t>(value));
-  }
-  return base.features().gpu ? library(Op::Pow, {base, exponent}) : pow(base, exponent);
-}
-
 /// The functions that CUDA also has within 4 ULP.
 Expr elementary(Op op, Expr a, Expr b) {
   if (a.features().gpu) return info(op).arity == 1 ? library(op, {a}) : library(op, {a, b});
@@ -131,7 +120,7 @@ Expr on_floats(Op op, Expr a, Expr b) {
     case Op::FloorDivide: return floor_divide(a, b);
     case Op::Remainder: return remainder(a, b);
     case Op::Fmod: return fmod(a, b);
-    case Op::Pow: return power(a, b);
+    case Op::Pow: return pow(a, b);
     case Op::Maximum: return extreme(Opcode::Max, a, b);
     case Op::Minimum: return extreme(Opcode::Min, a, b);
     case Op::Floor: return floor(a);

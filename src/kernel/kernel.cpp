@@ -63,9 +63,9 @@ void print(const Kernel& kernel, const std::vector<Value>& body, size_t indent, 
     if (!instruction.body.empty()) {
       text += " {\n";
       print(kernel, instruction.body, indent + 2, text);
-      text.append(indent, ' ') += "}";
+      text.append(indent, ' ') += '}';
     }
-    text += "\n";
+    text += '\n';
   }
 }
 

@@ -26,6 +26,15 @@ def test_function_is_within_four_ulp(device, rng, name, dtype):
     assert errors.max() <= 4, f"at {[float(x[errors.argmax()]).hex() for x in operands]}"
 
 
+@pytest.mark.parametrize("dtype", REALS)
+def test_literal_exponents_are_within_four_ulp(device, rng, dtype):
+    exponents = [-64, -7, -3, -2, -1.5, -1, -0.5, 0, 1, 1.5, 2, 2.5, 3, 4, 5, 12, 64]
+    (x,) = ulp.operands_for("exp", rng, dtype, 50_000)
+    powers = thor.jit(lambda x: [x**y for y in exponents], device=device)(x)
+    for y, actual in zip(exponents, powers, strict=True):
+        assert ulp.ulp_error(actual, ulp.exact("pow", x, np.full_like(x, y))).max() <= 4, f"x ** {y}"
+
+
 def test_the_measure_sees_small_errors_and_wrong_special_values():
     actual = np.array([1 + 5 * 2.0**-23, 2.0**-149, 0.0, np.nan, 1, 3e38, np.inf, np.nan], np.float32)
     expected = np.array([1, 2.0**-147, -0.0, 1, np.nan, np.inf, 1e39, np.nan])

@@ -24,8 +24,10 @@ Expr log1p(Expr x);
 Expr asinh(Expr x);
 Expr acosh(Expr x);
 Expr atanh(Expr x);
-Expr pow(Expr x, Expr y);
 Expr log_add_exp(Expr a, Expr b);
+
+// power.cpp
+Expr pow(Expr x, Expr y);
 
 // trigonometry.cpp
 Expr sin(Expr x);

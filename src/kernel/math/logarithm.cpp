@@ -21,49 +21,6 @@ Expr log_near_one(Expr f) {
   return mul_add(s, mul_add(z + z, tail, -f), f);
 }
 
-/// `pow` multiplies the logarithm's error by up to the largest exponent, so it needs some ten more bits.
-Pair log_times_float32(Expr x, Expr y) {
-  const auto [mantissa, exponent] = decompose(x);
-  const Expr f = (mantissa - 1).to(DType::F64);
-  const Expr near_one = f * mul_add(f, polynomial(f, kLogForPow), 1);
-  const Expr logarithm = mul_add(exponent.to(DType::F64), ln2, near_one);
-  const Expr product = logarithm * y.to(DType::F64);
-  const Expr high = product.to(DType::F32);
-  return {high, (product - high.to(DType::F64)).to(DType::F32)};
-}
-
-/// `2 atanh((m - 1) / (m + 1))`, with its first two terms in pairs.
-Pair precise_log_near_one(Expr mantissa) {
-  const Expr f = mantissa - 1;
-  const Pair divisor = exact_ordered_sum(f.literal(2), f);
-  const Expr inverse = 1 / divisor.high;
-  const Expr s = f * inverse;
-  const Pair back = exact_product(s, divisor.high);
-  const Expr s_low = mul_add(divisor.low, -s, (f - back.high) - back.low) * inverse;
-
-  const Pair square = exact_product(s, s);
-  const Pair cube = exact_product(square.high, s);
-  constexpr double kThird = 1.0 / 3;
-  constexpr double kThirdLow = 0x1p-54 / 3;
-  const Pair third = exact_product(cube.high, f.literal(kThird));
-  const Pair sum = exact_ordered_sum(s, third.high);
-
-  const Expr z = square.high;
-  Expr low = mul_add(mul_add(square.low, s, cube.low), kThird, third.low);
-  low = mul_add(s_low, mul_add(z, z, z) + 1, low);  // The slope of atanh is 1 + z + z^2 + ...
-  low = mul_add(cube.high, mul_add(z, polynomial(z, kAtanhTail), kThirdLow), low + sum.low);
-  return {2 * sum.high, 2 * low};
-}
-
-Pair log_times_float64(Expr x, Expr y) {
-  const auto [mantissa, exponent] = decompose(x);
-  const Pair near_one = precise_log_near_one(mantissa);
-  const Pair sum = exact_ordered_sum(exponent * kLn2.float64[0], near_one.high);
-  const Pair logarithm = exact_ordered_sum(sum.high, mul_add(exponent, kLn2.float64[1], sum.low + near_one.low));
-  const Pair product = exact_product(select(abs(exponent) < kInfinity, logarithm.high, exponent), y);
-  return {product.high, mul_add(logarithm.low, y, product.low)};
-}
-
 /// `log1p(small)`, or `log(2x)` once `x` is so large that the two agree and `small` might have overflowed.
 Expr inverse_hyperbolic(Expr x, Expr small) {
   const Expr large = x > 0x1p28;
@@ -114,17 +71,6 @@ Expr acosh(Expr x) {
 Expr atanh(Expr x) {
   const Expr a = abs(x);
   return copy_sign(0.5 * log1p(2 * (a / (1 - a))), x);
-}
-
-Expr pow(Expr x, Expr y) {
-  const Expr a = abs(x);
-  const Expr magnitude =
-      select((a == 1) & ~is_nan(y), 1, exp((x.single() ? log_times_float32 : log_times_float64)(a, y)));
-  const Expr whole = trunc(y) == y;
-  const Expr odd = whole & (trunc(y * 0.5) != y * 0.5);
-  const Expr result = select(odd, flip_sign(magnitude, sign_bit(x)), magnitude);
-  const Expr complex = (x < 0) & (a < kInfinity) & ~whole;
-  return select((x == 1) | (y == 0), 1, select(complex, kNaN, result));
 }
 
 Expr log_add_exp(Expr a, Expr b) {
