@@ -7,6 +7,6 @@
 namespace thor {
 
 /// Takes a graph through every stage up to source code. `THOR_DEBUG` prints each stage.
-Plan make_plan(const Graph& graph, const Backend& backend, const CompileOptions& options = {});
+Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions& options = {});
 
 }  // namespace thor

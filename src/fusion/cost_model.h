@@ -9,6 +9,8 @@ struct CostModel {
   // Costs are in bytes of memory traffic.
   double launch_bytes = 0;        ///< Of starting a kernel.
   double bytes_per_addition = 0;  ///< Of arithmetic, for each unit of `OpInfo::cost`.
+  /// Whether a value that is the same along the innermost loop costs next to nothing.
+  bool hoists_invariants = false;
 
   /// Rows that keep the machine busy, when each is contiguous in memory.
   Dim enough_rows = 0;

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "fusion/cost_model.h"
+#include "fusion/group.h"
+#include "fusion/refusal.h"
+#include "fusion/summary.h"
+
+/// What each kind of kernel can hold. Choosing parameters and lowering are each target's: see its schedule.
+namespace thor {
+
+/// What the checks know of the whole program.
+struct FusionContext {
+  const Graph& graph;
+  const CostModel& model;
+  std::vector<Layout> layouts;
+  std::vector<Summary> summaries;
+};
+
+// map_kind.cpp
+
+/// Refuses any more work in a kernel that has reached the cap on its size.
+Refusal check_size(const Group& group);
+/// Refuses to compute `id` once for each of `demands` where storing it is cheaper.
+Refusal check_recomputation(const FusionContext& context, const std::vector<Group>& groups, NodeId id,
+                            const std::vector<Demand>& demands);
+Refusal check_gather(const std::vector<Demand>& demands);
+
+// reduce_kind.cpp
+
+/// Makes the loops that `demand` depends on the rows of `group`, so that the value is computed once for each row.
+Refusal settle_rows_for(const FusionContext& context, Group& group, const Demand& demand);
+Refusal check_reduction(const FusionContext& context, const Group& group, NodeId id, const Demand& demand);
+
+// scan_kind.cpp
+
+Refusal check_scan(const Node& scan, const Group& group, const Demand& demand);
+/// For a `demand` that `check_scan` accepts.
+void settle_rows_for_scan(const Node& scan, Group& group, const Demand& demand);
+
+}  // namespace thor

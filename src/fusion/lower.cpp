@@ -1,0 +1,221 @@
+#include "fusion/lower.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "nest/rewriter.h"
+#include "support/arithmetic.h"
+
+namespace thor {
+namespace {
+
+using kernel::Expr;
+using kernel::ExprKind;
+using kernel::kNoExpr;
+using kernel::Memory;
+using kernel::Nest;
+
+/// Code for these is much faster when their second operand is known.
+bool wants_literal(const Node& node) {
+  const bool divides = node.op == Op::FloorDivide || node.op == Op::Remainder || node.op == Op::Fmod;
+  return node.op == Op::Pow || node.op == Op::ShiftLeft || node.op == Op::ShiftRight ||
+         (divides && is_integer(node.type.dtype));
+}
+
+struct Read {
+  NodeId node;
+  Coordinates at;
+  ExprId guard;
+  bool operator==(const Read&) const = default;
+};
+
+struct ReadHash {
+  size_t operator()(const Read& read) const {
+    uint64_t seed = hash_combine(read.node, read.guard);
+    for (const Index& index : read.at) seed = hash_combine(seed, index.hash());
+    return seed;
+  }
+};
+
+/// Expands nodes at coordinates into expressions. Its recursion is bounded by the cap on a group's size.
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const Fusion& fusion, GroupId id, const std::vector<Placement>& inputs,
+           const std::vector<Placement>& stored)
+      : graph_(graph),
+        fusion_(fusion),
+        id_(id),
+        group_(fusion.groups[id]),
+        inputs_(inputs),
+        stored_(stored),
+        nest_{group_.exprs} {}
+
+  Nest run() && {
+    for (const LoopId loop : group_.loops)
+      if (kernel::contains(group_.rows, loop)) nest_.rows.push_back(loop);
+    for (const StoredNode& stored : group_.stored) {
+      const Placement& place = stored_[stored.node];
+      const ExprId result = value(stored.node, stored.where.at, kNoExpr);
+      nest_.stores.push_back(
+          {memory(place), flatten(stored.where.at, place.strides), result, inner_loops(stored.where)});
+    }
+    return compact(nest_);
+  }
+
+ private:
+  Expressions& exprs() { return nest_.exprs; }
+
+  Memory memory(const Placement& place) const {
+    const auto is_here = [&](const StoredNode& stored) { return stored_[stored.node].buffer == place.buffer; };
+    return {place.buffer, place.aligned, std::ranges::any_of(group_.stored, is_here)};
+  }
+
+  std::vector<Range> inner_loops(const Demand& where) const {
+    std::vector<Range> loops;
+    const LoopSet inner = group_.enclosing_loops(where) & ~group_.rows;
+    for (const LoopId loop : group_.loops)
+      if (kernel::contains(inner, loop)) loops.push_back({loop});
+    loops.insert(loops.end(), where.scope.begin(), where.scope.end());
+    return loops;
+  }
+
+  ExprId value(NodeId id, const Coordinates& at, ExprId guard) {
+    if (exprs().truth(guard) == true) guard = kNoExpr;
+    Read read{id, at, guard};
+    if (const auto known = memo_.find(read); known != memo_.end()) return known->second;
+    const ExprId result = expand(id, at, guard);
+    return memo_.emplace(std::move(read), result).first->second;
+  }
+
+  ExprId expand(NodeId id, const Coordinates& at, ExprId guard) {
+    const Node& node = graph_[id];
+    const DType dtype = node.type.dtype;
+    const auto load = [&](const Placement& place) {
+      return exprs().load(memory(place), dtype, flatten(at, place.strides), guard);
+    };
+    if (!node.operands.empty() && fusion_.stored_by[id] > id_) return load(stored_[id]);
+    switch (node.op) {
+      case Op::Input:
+        if (node.as<InputAttrs>().passing != Passing::Value) return load(inputs_[id]);
+        return exprs().add({.kind = ExprKind::Argument, .dtype = dtype, .memory = {inputs_[id].buffer}});
+      case Op::Constant:
+        return exprs().add(
+            {.kind = ExprKind::Uniform, .dtype = dtype, .number = static_cast<int64_t>(node.as<Scalar>().bits)});
+      case Op::Iota: return exprs().add({.kind = ExprKind::Position, .index = at[0]});
+      case Op::View:
+      case Op::Reshape: return value(node.operands[0], source_of_view(exprs(), graph_, node, at), guard);
+      case Op::Concat:
+      case Op::Update: return select_piece(node, at, guard);
+      case Op::Gather: return gather(node, at, guard);
+      case Op::Reduce: return reduce(node, at);
+      case Op::Scan: {
+        const ScanAttrs& attrs = node.as<ScanAttrs>();
+        const Range range{exprs().as_counter(at[attrs.axis]).value()};
+        const ExprId body = value(node.operands[0], at, guard);
+        return exprs().add(
+            {.kind = ExprKind::Scan, .dtype = dtype, .operands = {body}, .reduction = attrs.kind, .range = range});
+      }
+      default: return elementwise(node, at, guard);
+    }
+  }
+
+  ExprId elementwise(const Node& node, const Coordinates& at, ExprId guard) {
+    std::vector<ExprId> operands;
+    operands.reserve(node.operands.size());
+    for (const NodeId operand : node.operands) operands.push_back(value(operand, at, guard));
+    if (const Expr& last = exprs()[operands.back()]; wants_literal(node) && last.kind == ExprKind::Uniform)
+      operands.back() = exprs().literal(last.scalar());
+    return exprs().elementwise(node.op, node.type.dtype, std::move(operands));
+  }
+
+  ExprId select_piece(const Node& node, const Coordinates& at, ExprId guard) {
+    ExprId result = kNoExpr;
+    for (const Piece& piece : pieces_of(exprs(), graph_, node, at)) {
+      const ExprId live = exprs().both(guard, piece.condition);
+      if (exprs().truth(live) == false) continue;
+      const ExprId next = value(piece.node, piece.at, live);
+      const bool always = result == kNoExpr || piece.condition == kNoExpr;
+      result = always ? next : exprs().elementwise(Op::Where, node.type.dtype, {piece.condition, next, result});
+    }
+    return result == kNoExpr ? exprs().literal({node.type.dtype, 0}) : result;
+  }
+
+  ExprId gather(const Node& node, const Coordinates& at, ExprId guard) {
+    Coordinates indices;
+    for (const Dim extent : gathered_extents(graph_, node))
+      indices.push_back(exprs().checked(value(node.operands[indices.size() + 1], at, guard), extent, guard));
+    ExprId result = value(node.operands[0], source_of_gather(node, at, indices), guard);
+    // The source may be the same along an indexed axis, and never look at the index.
+    for (const Index& index : indices)
+      result =
+          exprs().add({.kind = ExprKind::After, .dtype = node.type.dtype, .operands = {result, index.terms[0].expr}});
+    return result;
+  }
+
+  ExprId reduce(const Node& node, const Coordinates& at) {
+    const Reduction kind = node.as<ReduceAttrs>().kind;
+    const NodeId operand = node.operands[0];
+    ReductionSource source = source_of_reduction(exprs(), graph_, node, fusion_.layouts[operand], at, group_.rows);
+    ExprId result = value(operand, source.at, kNoExpr);
+    if (source.ranges.empty()) return reduce_one(node, result);
+    for (auto range = source.ranges.rbegin(); range != source.ranges.rend(); ++range)
+      result = exprs().reduce(kind, std::move(*range), result);
+    return result;
+  }
+
+  ExprId reduce_one(const Node& node, ExprId element) {
+    const Reduction kind = node.as<ReduceAttrs>().kind;
+    const ExprId zero = exprs().literal({node.type.dtype, 0});
+    if (finds_position(kind)) return exprs().add({.kind = ExprKind::After, .operands = {zero, element}});
+    return kind == Reduction::Sum ? exprs().elementwise(Op::Add, node.type.dtype, {element, zero}) : element;
+  }
+
+  const Graph& graph_;
+  const Fusion& fusion_;
+  GroupId id_;
+  const Group& group_;
+  const std::vector<Placement>& inputs_;
+  const std::vector<Placement>& stored_;
+  Nest nest_;
+  std::unordered_map<Read, ExprId, ReadHash> memo_;
+};
+
+}  // namespace
+
+Nest lower(const Graph& graph, const Fusion& fusion, GroupId group, const std::vector<Placement>& inputs,
+           const std::vector<Placement>& stored) {
+  return Lowering(graph, fusion, group, inputs, stored).run();
+}
+
+Nest lower_copy(const TensorType& type, const Placement& from, const Placement& to) {
+  Nest nest;
+  Coordinates at(type.rank());
+  for (const int axis : memory_order(to.strides))
+    if (type.shape[axis] > 1)
+      at[axis] = nest.exprs.counter(nest.rows.emplace_back(nest.exprs.add_loop(type.shape[axis])));
+  const ExprId value = nest.exprs.load({from.buffer, from.aligned}, type.dtype, flatten(at, from.strides), kNoExpr);
+  nest.stores.push_back({{to.buffer, to.aligned, true}, flatten(at, to.strides), value});
+  return nest;
+}
+
+bool can_update_in_place(const Nest& nest, int32_t buffer) {
+  const kernel::Store& store =
+      *std::ranges::find(nest.stores, buffer, [](const kernel::Store& s) { return s.memory.id; });
+  const LoopSet walked = nest.exprs.loops(store.index);
+  bool is_read = false;
+  bool is_reread = group_stores(nest).size() > 1;
+  for (ExprId id = 0; id < nest.exprs.size(); ++id) {
+    const Expr& expr = nest.exprs[id];
+    if (expr.kind == ExprKind::Load && expr.memory.id == buffer) {
+      if (expr.index != store.index) return false;
+      is_read = true;
+    }
+    // A reduction that runs inside the store's loops, and over one of them again, would see a half-written row.
+    if (expr.kind == ExprKind::Reduce && kernel::contains(walked, expr.range.loop))
+      is_reread |= (expr.loops & ~kernel::loop_set(nest.rows)) != 0;
+  }
+  return !is_read || !is_reread;
+}
+
+}  // namespace thor

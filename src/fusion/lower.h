@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "fusion/planner.h"
+#include "nest/nest.h"
+
+namespace thor {
+
+/// Where an array lies.
+struct Placement {
+  int32_t buffer = -1;
+  Strides strides;
+  bool aligned = false;
+};
+
+/// The loop nest of one group. Both vectors are indexed by `NodeId`: `inputs` places each input, and `stored` each
+/// node that this group or an earlier one stores.
+kernel::Nest lower(const Graph& graph, const Fusion& fusion, GroupId group, const std::vector<Placement>& inputs,
+                   const std::vector<Placement>& stored);
+
+kernel::Nest lower_copy(const TensorType& type, const Placement& from, const Placement& to);
+
+/// Whether `nest` may write `buffer` while it reads it: see `kernel::Nest`.
+bool can_update_in_place(const kernel::Nest& nest, int32_t buffer);
+
+}  // namespace thor

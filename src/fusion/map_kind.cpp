@@ -1,0 +1,76 @@
+#include <algorithm>
+#include <ranges>
+
+#include "fusion/kinds.h"
+#include "nest/transforms.h"
+
+namespace thor {
+namespace {
+
+// These bound compile time, the number of parameters, and the depth of recursion over a kernel.
+constexpr int kMaxOperations = 256;
+constexpr int kMaxLoads = 64;
+/// Above this, a node is not copied within one kernel however small its array: copies of copies multiply.
+constexpr double kMaxCopiedAdditions = 64;
+/// This much arithmetic for each element hides behind the memory traffic.
+constexpr double kFreeAdditions = 8;
+
+double count_evaluations(const FusionContext& context, const Group& group, const Node& node, const Demand& demand) {
+  const LoopSet used = demand.scope.empty() ? group.loops_of(demand) : demand.scope_base;
+  LoopSet loops = group.enclosing_loops(demand);
+  if (node.op != Op::Reduce && demand.scope.empty()) {
+    if (used == 0) return 1;
+    if (context.model.hoists_invariants && loops == group.all_loops() && !group.rows_settled)
+      for (auto loop = group.loops.rbegin(); !kernel::contains(used, *loop); ++loop) loops &= ~kernel::only(*loop);
+  }
+  // The iterations of one short loop run side by side, and share what does not depend on it.
+  for (const LoopId loop : std::views::reverse(group.loops))
+    if (kernel::contains(loops & ~used, loop) && group.exprs.extent(loop) <= kernel::kShortExtent)
+      return group.evaluations(demand, loops & ~kernel::only(loop));
+  return group.evaluations(demand, loops);
+}
+
+}  // namespace
+
+Refusal check_size(const Group& group) {
+  if (group.operations >= kMaxOperations)
+    return refuse("its reader has reached the cap of {} operations", kMaxOperations);
+  if (group.loads >= kMaxLoads) return refuse("its reader has reached the cap of {} loads", kMaxLoads);
+  return std::nullopt;
+}
+
+Refusal check_recomputation(const FusionContext& context, const std::vector<Group>& groups, NodeId id,
+                            const std::vector<Demand>& demands) {
+  const Node& node = context.graph[id];
+  const Summary& summary = context.summaries[id];
+  const auto size = static_cast<double>(node.type.size());
+  double evaluations = 0;
+  double fetched = 0;  // Within one kernel, repeated reads come from the cache.
+  bool copied = false;
+  for (auto first = demands.begin(); first != demands.end();) {
+    const auto last =
+        std::find_if(first, demands.end(), [&](const Demand& other) { return other.group != first->group; });
+    double in_group = 0;
+    for (auto demand = first; demand != last; ++demand)
+      in_group += count_evaluations(context, groups[first->group], node, *demand);
+    copied |= last - first > 1 && in_group > size;
+    evaluations += in_group;
+    fetched += std::min(in_group, size);
+    first = last;
+  }
+  const double arithmetic = std::max(summary.additions - kFreeAdditions, 0.0) * context.model.bytes_per_addition;
+  const double recomputing = evaluations * arithmetic + fetched * summary.bytes;
+  const double storing =
+      context.model.launch_bytes + size * (arithmetic + summary.bytes) + (size + fetched) * size_of(node.type.dtype);
+  const bool too_much_code = copied && summary.additions > kMaxCopiedAdditions && node.op != Op::Reduce;
+  if (recomputing <= storing && !too_much_code) return std::nullopt;
+  return refuse("storing it is cheaper than computing it {} times over",
+                std::max<Dim>(2, static_cast<Dim>(evaluations / size + 0.5)));
+}
+
+Refusal check_gather(const std::vector<Demand>& demands) {
+  if (std::ranges::any_of(demands, &Demand::complete)) return std::nullopt;
+  return refuse("only part of it is read, but every index must be checked");
+}
+
+}  // namespace thor

@@ -1,0 +1,108 @@
+#include "fusion/operand_demands.h"
+
+#include <algorithm>
+
+#include "support/arithmetic.h"
+
+namespace thor {
+namespace {
+
+using Demands = std::vector<std::pair<NodeId, Demand>>;
+
+bool reaches_every_element(const Node& view, const Shape& source) {
+  if (view.op == Op::Reshape) return true;
+  std::vector<bool> used(view.type.rank());
+  for (size_t from = 0; from < source.size(); ++from) {
+    if (source[from] == 1) continue;
+    const std::vector<Dim>& steps = view.as<ViewAttrs>().source_axes[from].steps;
+    const auto axis = std::ranges::find_if(steps, [](Dim step) { return step != 0; }) - steps.begin();
+    if (axis == view.type.rank() || used[axis] || view.type.shape[axis] != source[from]) return false;
+    used[axis] = true;
+  }
+  return true;
+}
+
+/// Stands for the value of an index array: it has the right loops, and differs from read to read.
+Index unknown_index(Expressions& exprs, NodeId node, const Demand& demand, Dim extent) {
+  kernel::Expr value{.kind = kernel::ExprKind::Position};
+  uint64_t identity = node;
+  for (const Index& coordinate : demand.at) {
+    identity = hash_combine(identity, coordinate.hash());
+    for (const kernel::Term& term : coordinate.terms) value.index = value.index + Index::of(term.expr);
+  }
+  value.number = static_cast<int64_t>(identity);
+  return exprs.checked(exprs.add(std::move(value)), extent, demand.guard);
+}
+
+Demands of_pieces(const Graph& graph, Group& group, const Node& node, const Demand& demand) {
+  Demands demands;
+  for (Piece& piece : pieces_of(group.exprs, graph, node, demand.at)) {
+    Demand read = demand;
+    read.at = std::move(piece.at);
+    read.guard = group.exprs.both(demand.guard, piece.condition);
+    const std::optional<bool> live = group.exprs.truth(read.guard);
+    if (live == false) continue;
+    if (live == true) read.guard = kernel::kNoExpr;
+    if (read.guard != demand.guard)
+      read.share *= static_cast<double>(graph[piece.node].type.size()) / static_cast<double>(node.type.size());
+    // What an update covers of its base is never computed.
+    read.complete &= node.op == Op::Concat || !demands.empty();
+    demands.emplace_back(piece.node, std::move(read));
+  }
+  return demands;
+}
+
+Demands of_gather(const Graph& graph, Group& group, const Node& node, const Demand& demand) {
+  Demands demands;
+  Coordinates indices;
+  for (const Dim extent : gathered_extents(graph, node)) {
+    const NodeId operand = node.operands[indices.size() + 1];
+    indices.push_back(unknown_index(group.exprs, operand, demand, extent));
+    demands.emplace_back(operand, demand);
+  }
+  Demand& read = demands.emplace_back(node.operands[0], demand).second;
+  read.at = source_of_gather(node, demand.at, indices);
+  read.complete = false;
+  return demands;
+}
+
+Demand of_reduction(const FusionContext& context, Group& group, const Node& node, Demand demand) {
+  const NodeId operand = node.operands[0];
+  ReductionSource source =
+      source_of_reduction(group.exprs, context.graph, node, context.layouts[operand], demand.at, group.rows);
+  if (demand.scope.empty()) demand.scope_base = group.loops_of(demand);
+  if (const ReduceAttrs& attrs = node.as<ReduceAttrs>(); attrs.chunk > 0) {
+    const Dim extent = context.graph[operand].type.shape[attrs.axes[0]];
+    demand.share *= static_cast<double>(extent) / static_cast<double>(round_up(extent, attrs.chunk));
+  }
+  demand.at = std::move(source.at);
+  demand.scope.insert(demand.scope.end(), source.ranges.begin(), source.ranges.end());
+  return demand;
+}
+
+}  // namespace
+
+Demands operand_demands(const FusionContext& context, Group& group, NodeId id, const Demand& demand) {
+  const Graph& graph = context.graph;
+  const Node& node = graph[id];
+  switch (node.op) {
+    case Op::View:
+    case Op::Reshape: {
+      Demand read = demand;
+      read.at = source_of_view(group.exprs, graph, node, demand.at);
+      read.complete &= reaches_every_element(node, graph[node.operands[0]].type.shape);
+      return {{node.operands[0], std::move(read)}};
+    }
+    case Op::Concat:
+    case Op::Update: return of_pieces(graph, group, node, demand);
+    case Op::Gather: return of_gather(graph, group, node, demand);
+    case Op::Reduce: return {{node.operands[0], of_reduction(context, group, node, demand)}};
+    default: {
+      Demands demands;
+      for (const NodeId operand : node.operands) demands.emplace_back(operand, demand);
+      return demands;
+    }
+  }
+}
+
+}  // namespace thor

@@ -1,0 +1,218 @@
+#include "fusion/planner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <optional>
+#include <ranges>
+#include <utility>
+
+#include "fusion/kinds.h"
+#include "fusion/operand_demands.h"
+
+namespace thor {
+namespace {
+
+/// How many of the latest groups are tried as siblings.
+constexpr GroupId kSiblingWindow = 16;
+
+bool is_first_stage(const Node& node) { return node.op == Op::Reduce && node.as<ReduceAttrs>().chunk > 0; }
+
+class Planner {
+ public:
+  Planner(const Graph& graph, const CostModel& model)
+      : context_{graph, model, estimate_layouts(graph)}, demands_(graph.size()), outputs_(graph.size()) {
+    context_.summaries = summarise(graph, context_.layouts);
+    fusion_.stored_by.assign(graph.size(), kNoGroup);
+    fusion_.last_reader.assign(graph.size(), kNoGroup);
+    for (const Output& output : std::views::reverse(graph.outputs())) {
+      const bool is_unchanged = output.overwrites && graph.inputs()[*output.overwrites] == output.node;
+      if (graph[output.node].type.size() > 0 && !is_unchanged) outputs_[output.node] = &output;
+    }
+  }
+
+  Fusion run() && {
+    for (NodeId id = context_.graph.size() - 1; id >= 0; --id) visit(id);
+    fusion_.layouts = std::move(context_.layouts);
+    return std::move(fusion_);
+  }
+
+ private:
+  const Node& node(NodeId id) const { return context_.graph[id]; }
+  Group& group(GroupId id) { return fusion_.groups[id]; }
+
+  void visit(NodeId id) {
+    std::vector<Demand> demands = std::exchange(demands_[id], {});
+    std::ranges::stable_sort(demands, std::greater<>(), &Demand::group);
+    if (node(id).operands.empty()) return visit_leaf(id, demands);
+    if (demands.empty() && outputs_[id] == nullptr) return;
+
+    Refusal unsettled;
+    if (context_.summaries[id].rows != Summary::kNone && !is_view(id) && !is_first_stage(node(id)))
+      if (const Demand* first = sole_earliest(demands))
+        unsettled = settle_rows_for(context_, group(first->group), *first);
+    if (outputs_[id] != nullptr) return store(id, demands, "");
+    if (const Refusal refusal = check_computing_in_readers(id, demands))
+      return store(id, demands, unsettled.value_or(*refusal));
+    for (const Demand& demand : demands) compute(id, demand);
+  }
+
+  void visit_leaf(NodeId id, const std::vector<Demand>& demands) {
+    if (outputs_[id] != nullptr) store(id, {}, "");
+    fusion_.last_reader[id] = fusion_.stored_by[id];
+    if (!demands.empty() && (outputs_[id] == nullptr || demands.back().group < fusion_.stored_by[id]))
+      fusion_.last_reader[id] = demands.back().group;
+  }
+
+  bool is_view(NodeId id) const { return node(id).op == Op::View || node(id).op == Op::Reshape; }
+
+  /// The demand of the group that runs first, unless it has several.
+  static const Demand* sole_earliest(const std::vector<Demand>& demands) {
+    const bool is_sole = demands.size() == 1 || (demands.size() > 1 && demands[0].group != demands[1].group);
+    return is_sole ? demands.data() : nullptr;
+  }
+
+  Refusal check_kind(NodeId id, const Demand& demand) {
+    const Group& reader = group(demand.group);
+    if (Refusal refusal = check_size(reader)) return refusal;
+    if (node(id).op == Op::Reduce) return check_reduction(context_, reader, id, demand);
+    if (node(id).op == Op::Scan) return check_scan(node(id), reader, demand);
+    return std::nullopt;
+  }
+
+  Refusal check_computing_in_readers(NodeId id, const std::vector<Demand>& demands) {
+    if (node(id).op == Op::View) return std::nullopt;
+    if (is_first_stage(node(id)))
+      return refuse("it is the first stage of a reduction that is split to run in parallel");
+    if (node(id).op == Op::Scan && demands.size() > 1) return refuse("it is read in {} ways", demands.size());
+    for (const Demand& demand : demands)
+      if (Refusal refusal = check_kind(id, demand)) return refusal;
+    if (node(id).op == Op::Gather)
+      if (Refusal refusal = check_gather(demands)) return refusal;
+    return is_view(id) ? std::nullopt : check_recomputation(context_, fusion_.groups, id, demands);
+  }
+
+  /// Has the group of `demand` compute `id`, which passes demands on to its operands.
+  void compute(NodeId id, const Demand& demand) {
+    Group& reader = group(demand.group);
+    if (node(id).op == Op::Scan) settle_rows_for_scan(node(id), reader, demand);
+    if (reader.members.empty() || reader.members.back() != id) reader.members.push_back(id);
+    reader.operations += node(id).op == Op::View ? 0 : 1;
+    reader.reductions += node(id).op == Op::Reduce ? 1 : 0;
+    const double each = reader.evaluations(demand, reader.enclosing_loops(demand));
+    reader.inner_work =
+        std::max(reader.inner_work, each / static_cast<double>(reader.exprs.iterations(reader.all_loops())));
+    for (auto& [operand, read] : operand_demands(context_, reader, id, demand))
+      add_demand(operand, reader.hoisted(std::move(read)));
+  }
+
+  void add_demand(NodeId id, Demand demand) {
+    if (node(id).op == Op::Constant || node(id).op == Op::Iota) return;
+    // Only the latest few can be the same group's, and a duplicate that is missed only overstates a cost.
+    std::vector<Demand>& known = demands_[id];
+    for (Demand& other : std::views::reverse(known) | std::views::take(256)) {
+      if (other.group != demand.group || other.guard != demand.guard || other.at != demand.at) continue;
+      const Group& reader = group(demand.group);
+      const auto count = [&](const Demand& read) { return reader.evaluations(read, reader.enclosing_loops(read)); };
+      // A scan must see every context that it would run in.
+      if (count(other) != count(demand) || other.scope.size() > 1 || demand.scope.size() > 1)
+        if (other.scope != demand.scope || other.scope_base != demand.scope_base) continue;
+      other.complete |= demand.complete;
+      return;
+    }
+    if (node(id).op == Op::Input) ++group(demand.group).loads;
+    known.push_back(std::move(demand));
+  }
+
+  void store(NodeId id, const std::vector<Demand>& demands, std::string reason) {
+    std::optional<Demand> where = place_in_reader(id, demands);
+    if (!where) where = place_in_sibling(id, demands.empty() ? kNoGroup : demands[0].group);
+    if (!where) where = place_in_new_group(id);
+    for (const Demand& demand : demands) group(demand.group).loads += demand.group == where->group ? 0 : 1;
+    fusion_.stored_by[id] = where->group;
+    group(where->group).stored.push_back({id, *where, std::move(reason)});
+    compute(id, *where);
+  }
+
+  /// The earliest reader can store the node if it computes each element exactly once anyway.
+  std::optional<Demand> place_in_reader(NodeId id, const std::vector<Demand>& demands) {
+    const Demand* demand = sole_earliest(demands);
+    if (demand == nullptr || !demand->complete || demand->guard != kernel::kNoExpr || is_first_stage(node(id)))
+      return std::nullopt;
+    const Group& reader = group(demand->group);
+    const LoopSet used = reader.loops_of(*demand);
+    const auto size = static_cast<double>(node(id).type.size());
+    const auto is_size = [&](double count) { return std::abs(count - size) < 0.5; };
+    const bool once_each = is_size(reader.evaluations(*demand, reader.enclosing_loops(*demand))) &&
+                           is_size(demand->share * static_cast<double>(reader.exprs.iterations(used)));
+    if (!once_each || (reader.rows & ~used) != 0 || check_kind(id, *demand)) return std::nullopt;
+    return *demand;
+  }
+
+  /// A group of the same shape that reads the same data, and runs before the node's first reader.
+  std::optional<Demand> place_in_sibling(NodeId id, GroupId first_reader) {
+    const Summary& summary = context_.summaries[id];
+    const auto latest = static_cast<GroupId>(fusion_.groups.size()) - 1;
+    for (GroupId sibling = latest; sibling > std::max(first_reader, latest - kSiblingWindow); --sibling) {
+      Group& host = group(sibling);
+      const auto shares_data = [&](const StoredNode& stored) {
+        const Summary& other = context_.summaries[stored.node];
+        return (other.sources & summary.sources) != 0 &&
+               (other.rows == summary.rows || other.rows == 0 || summary.rows == 0);
+      };
+      if (std::ranges::none_of(host.stored, shares_data)) continue;
+      for (const LoopSet loops : {host.all_loops(), host.rows})
+        if (auto demand = walk(id, sibling, loops); demand && !check_kind(id, *demand)) return demand;
+    }
+    return std::nullopt;
+  }
+
+  Demand place_in_new_group(NodeId id) {
+    Group& host = fusion_.groups.emplace_back();
+    for (const int axis : axes_in_order(id)) host.loops.push_back(host.exprs.add_loop(node(id).type.shape[axis]));
+    host.rows = host.all_loops();
+    return walk(id, static_cast<GroupId>(fusion_.groups.size()) - 1, host.rows).value();
+  }
+
+  /// The axes that need a loop, in the order that the node will be stored in.
+  Axes axes_in_order(NodeId id) const {
+    Axes order = outputs_[id] != nullptr ? memory_order(outputs_[id]->strides) : context_.layouts[id].order();
+    std::erase_if(order, [&](int axis) { return node(id).type.shape[axis] == 1; });
+    return order;
+  }
+
+  /// The demand that walks the node with `loops` of a group, if their extents are its own.
+  std::optional<Demand> walk(NodeId id, GroupId host_id, LoopSet loops) {
+    Group& host = group(host_id);
+    const Axes order = axes_in_order(id);
+    Demand demand{host_id, Coordinates(node(id).type.rank())};
+    auto axis = order.begin();
+    for (const LoopId loop : host.loops) {
+      if (!kernel::contains(loops, loop)) continue;
+      if (axis == order.end() || node(id).type.shape[*axis] != host.exprs.extent(loop)) return std::nullopt;
+      demand.at[*axis++] = host.exprs.counter(loop);
+    }
+    return axis == order.end() ? std::optional(std::move(demand)) : std::nullopt;
+  }
+
+  FusionContext context_;
+  Fusion fusion_;
+  std::vector<std::vector<Demand>> demands_;
+  std::vector<const Output*> outputs_;  // The first output that each node is.
+};
+
+}  // namespace
+
+Fusion plan_fusion(const Graph& graph, const CostModel& model) { return Planner(graph, model).run(); }
+
+std::string to_string(const Fusion& fusion) {
+  std::string text;
+  for (const Group& group : std::views::reverse(fusion.groups)) {
+    text += format("group of nodes {}\n", join(std::views::reverse(group.members)));
+    for (const StoredNode& stored : group.stored)
+      text += format("  stores %{}: {}\n", stored.node, stored.reason.empty() ? "it is an output" : stored.reason);
+  }
+  return text;
+}
+
+}  // namespace thor

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "fusion/planner.h"
+#include "nest/nest.h"
+#include "runtime/plan.h"
+
+namespace thor {
+
+struct LoweredKernel {
+  std::vector<kernel::Nest> sections;
+  PlannedKernel description;  ///< All but its code and launch.
+};
+
+struct LoweredProgram {
+  std::vector<PlannedBuffer> buffers;  ///< Temporaries have no place yet.
+  std::vector<LoweredKernel> kernels;
+};
+
+/// Gives every stored node a buffer and lowers each group to loop nests. A result goes straight over the input that it
+/// replaces where that is safe, and otherwise through a temporary and a copy at the end.
+LoweredProgram lower_program(const Graph& graph, const Fusion& fusion);
+
+std::string to_string(const LoweredProgram& program);
+
+}  // namespace thor

@@ -1,0 +1,50 @@
+#include "fusion/traffic.h"
+
+#include <algorithm>
+#include <map>
+
+namespace thor {
+namespace {
+
+using kernel::Expr;
+using kernel::ExprKind;
+
+int64_t saturated(double count) { return static_cast<int64_t>(std::min(count, 0x1p62)); }
+
+double operations(const kernel::Expressions& exprs, const Expr& expr) {
+  if (expr.kind == ExprKind::Reduce)
+    return static_cast<double>(exprs.iterations(expr.loops | kernel::only(expr.range.loop)));
+  const bool computes = expr.kind == ExprKind::Scan || (expr.kind == ExprKind::Elementwise && expr.op != Op::Cast);
+  return computes ? static_cast<double>(exprs.iterations(expr.loops)) : 0;
+}
+
+}  // namespace
+
+void count_traffic(const std::vector<kernel::Nest>& sections, const std::vector<PlannedBuffer>& buffers,
+                   PlannedKernel& kernel) {
+  std::map<BufferId, double> read;
+  std::map<BufferId, double> written;
+  double flops = 0;
+  for (const kernel::Nest& nest : sections) {
+    const auto touched = [&](const kernel::Index& index) {
+      return static_cast<double>(nest.exprs.iterations(nest.exprs.loops(index)));
+    };
+    for (kernel::ExprId id = 0; id < nest.exprs.size(); ++id) {
+      const Expr& expr = nest.exprs[id];
+      if (expr.kind == ExprKind::Load) read[expr.memory.id] += touched(expr.index);
+      flops += operations(nest.exprs, expr);
+    }
+    for (const kernel::Store& store : nest.stores) written[store.memory.id] += touched(store.index);
+  }
+  const auto record = [&](const std::map<BufferId, double>& elements, std::vector<BufferId>& ids) {
+    for (const auto& [id, count] : elements) {
+      ids.push_back(id);
+      kernel.bytes_moved += std::min(saturated(count), buffers[id].type.size()) * size_of(buffers[id].type.dtype);
+    }
+  };
+  record(read, kernel.reads);
+  record(written, kernel.writes);
+  kernel.flops = saturated(flops);
+}
+
+}  // namespace thor

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <functional>
+
+#include "ir/graph.h"
+
+namespace thor {
+
+/// Appends to `rebuilt` what stands for `node`, whose operands are already those of `rebuilt`. `original` is its id
+/// in the old graph.
+using NodeRewrite = std::function<NodeId(Graph& rebuilt, Node node, NodeId original)>;
+
+/// The sweep that passes are made of: rewrites, in order, each node that an output needs. Inputs are always kept.
+Graph rebuild(const Graph& graph, const NodeRewrite& rewrite);
+
+}  // namespace thor
