@@ -59,6 +59,7 @@ class Evaluator {
   /// The active lanes, each repeated `width` times; absent if all are.
   Value active_lanes(int width = 1);
   Value counter(LoopId loop, DType dtype);  ///< A vector for the vector loop.
+  Value first_counter(LoopId loop) const { return binding_of(loop).first; }
 
   Value extent(LoopId loop);
   Value trip_count(const Range& range);

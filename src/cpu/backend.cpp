@@ -1,0 +1,53 @@
+#include "cpu/backend.h"
+
+#include <array>
+
+#include "cpu/llvm_compiler.h"
+#include "cpu/llvm_emitter.h"
+#include "cpu/schedule/schedule.h"
+#include "fusion/cost_model.h"
+
+namespace thor::cpu {
+namespace {
+
+constexpr CostModel kCostModel{
+    .launch_bytes = 16384,
+    .bytes_per_addition = 0.16,
+    .hoists_invariants = true,
+    .enough_rows = 32,
+    .enough_columns = 1024,
+    .longest_serial_row = 1 << 17,
+    .longest_serial_column = 4096,
+    .longest_cached_column = 64,
+    .cache_bytes = 1 << 20,
+    .chunk_elements = 1 << 15,
+    .shortest_column_chunk = 32,
+};
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(Isa isa) : isa_(isa) {}
+
+  std::string name() const override { return to_string(isa_); }
+  const CostModel& cost_model() const override { return kCostModel; }
+  ScheduledKernel schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const override {
+    return cpu::schedule(sections, isa_, options);
+  }
+  std::string emit(const kernel::Kernel& kernel) const override { return emit_llvm(kernel, isa_); }
+  std::string compile(std::string_view source) const override { return compile_llvm(source, isa_); }
+  std::string compiler_identity() const override { return llvm_identity(isa_); }
+
+ private:
+  Isa isa_;
+};
+
+}  // namespace
+
+const Backend& backend(Isa isa) {
+  // Never destroyed: another thread may still be compiling at exit.
+  static const auto* const backends =
+      new std::array{CpuBackend(Isa::Sse4), CpuBackend(Isa::Avx2), CpuBackend(Isa::Avx512), CpuBackend(Isa::Neon)};
+  return (*backends)[static_cast<size_t>(isa)];
+}
+
+}  // namespace thor::cpu

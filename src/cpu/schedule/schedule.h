@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+
+#include "cpu/isa.h"
+#include "nest/nest.h"
+#include "runtime/backend.h"
+#include "runtime/launch.h"
+
+namespace thor::cpu {
+
+/// One kernel whose tasks are those of each section in turn.
+ScheduledKernel schedule(std::span<const kernel::Nest> sections, Isa isa, const CompileOptions& options);
+
+}  // namespace thor::cpu

@@ -1,0 +1,99 @@
+#include "cpu/schedule/section.h"
+
+#include <ranges>
+#include <utility>
+
+#include "support/arithmetic.h"
+
+namespace thor::cpu {
+
+using kernel::Opcode;
+
+Section::Section(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, Isa isa, bool streams)
+    : VectorAccess(builder, parameters, nest, streams), vectorization_(nest, isa) {
+  const std::optional<LoopId> row = vectorization_.vector_row();
+  if (row) row_lanes_ = vectorization_.unrolled_lanes(*row, LoopBody::of_rows(nest));
+  tiling_ = choose_tiling(nest, row, row_lanes_);
+}
+
+void Section::build(Dim first_task) {
+  const Value first = parameters.integer(first_task);
+  const Value begin = builder.max(builder.sub(builder.special(Opcode::TaskBegin), first), builder.integer(0));
+  const Value limit = builder.sub(builder.special(Opcode::TaskEnd), first);
+  const Value end = builder.min(limit, parameters.integer(tiling_.tasks));
+  builder.loop(begin, end, builder.integer(1), [&](Value task) { run_task(task); });
+}
+
+void Section::run_task(Value task) {
+  size_t digits = tiling_.outer.size() + tiling_.tiled.size();
+  const auto next_digit = [&](Dim base) {
+    if (--digits == 0) return task;
+    const Value count = parameters.integer(base);
+    const Value rest = builder.apply(Opcode::Div, {task, count});
+    return builder.sub(std::exchange(task, rest), builder.mul(rest, count));
+  };
+  std::vector<Value> starts(tiling_.tiled.size());
+  std::vector<Value> ends(tiling_.tiled.size());
+  for (size_t level = tiling_.tiled.size(); level-- > 0;) {
+    const TiledLoop tiled = tiling_.tiled[level];
+    const Value block = parameters.integer(tiled.block);
+    starts[level] = builder.mul(next_digit(ceil_div(exprs.extent(tiled.loop), tiled.block)), block);
+    const Value whole = extent(tiled.loop);
+    ends[level] = builder.min(builder.add(starts[level], block), whole);
+  }
+  std::map<LoopId, Value> counters;
+  for (const LoopId loop : std::views::reverse(tiling_.outer)) counters[loop] = next_digit(exprs.extent(loop));
+  for (const LoopId loop : tiling_.outer) bind({loop, counters[loop]});
+  run_tiles(0, starts, ends);
+  for (size_t k = 0; k < tiling_.outer.size(); ++k) unbind();
+}
+
+void Section::run_tiles(size_t level, const std::vector<Value>& starts, const std::vector<Value>& ends) {
+  const LoopBody body = LoopBody::of_rows(nest);
+  kept_.clear();
+  scratch_in_use_ = 0;
+  if (level == tiling_.tiled.size()) return run_body(body);
+
+  const LoopId loop = tiling_.tiled[level].loop;
+  hoist(body.roots, loop, body.deeper_loops() | kernel::only(tiling_.tiled.back().loop));
+  const Body inside = [&] { run_tiles(level + 1, starts, ends); };
+  if (loop != vectorization_.vector_row()) return sweep(loop, starts[level], ends[level], 1, false, inside);
+  const Value middle = end_of_main_loop(starts[level], ends[level], row_lanes_);
+  sweep(loop, starts[level], middle, row_lanes_, false, inside);
+  sweep(loop, middle, ends[level], vectorization_.lanes(), true, inside);
+}
+
+void Section::run_body(const LoopBody& body) {
+  for (const StoreGroup& group : body.stores)
+    if (body.depth < group[0]->loops.size()) run_store_pass(body.inside(group));
+  for (const StoreGroup& group : body.stores)
+    if (body.depth == group[0]->loops.size()) store_all(group);
+}
+
+void Section::run_store_pass(const LoopBody& body) {
+  const kernel::Range& range = body.stores[0][0]->loops[body.depth - 1];
+  const Pass pass = open_pass(range, body, {});
+  const Value begin = builder.integer(0);
+  const Value end = trip_count(range);
+  const Value middle = end_of_main_loop(begin, end, pass.lanes);
+  sweep(pass, begin, middle, false, [&] { run_body(body); });
+  if (pass.takes_lanes) sweep(pass, middle, end, true, [&] { run_body(body); });
+}
+
+Value Section::end_of_main_loop(Value begin, Value end, int lanes) {
+  if (lanes == 1) return end;
+  const Value length = builder.sub(end, begin);
+  return builder.add(begin, builder.apply(Opcode::And, {length, builder.integer(-lanes)}));
+}
+
+void Section::sweep(LoopId loop, Value begin, Value end, int lanes, bool tail, const Body& body) {
+  const bool was_in_vector_loop = std::exchange(in_vector_loop_, in_vector_loop_ || lanes > 1);
+  builder.loop(begin, end, builder.integer(lanes), [&](Value first) {
+    bind({loop, first, lanes, tail ? builder.sub(end, first) : Value{}});
+    body();
+    unbind();
+  });
+  in_vector_loop_ = was_in_vector_loop;
+}
+
+}  // namespace thor::cpu

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "cpu/schedule/tiling.h"
+#include "cpu/schedule/vector_access.h"
+#include "cpu/schedule/vectorization.h"
+
+namespace thor::cpu {
+
+/// Builds the loops of one nest: tasks, the rows in a task, and the passes over a row.
+class Section final : private VectorAccess {
+ public:
+  Section(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, Isa isa, bool streams);
+
+  Dim tasks() const { return tiling_.tasks; }
+  Dim scratch_bytes() const { return scratch_bytes_; }
+  /// Runs those of this call's tasks that are the section's, which are numbered from `first_task`.
+  void build(Dim first_task);
+
+ private:
+  /// A loop inside a row.
+  struct Pass {
+    kernel::Range range;
+    bool takes_lanes = false;
+    int lanes = 1;  ///< Of its main loop.
+    std::vector<ExprId> reused;
+    std::vector<ExprId> saved;
+  };
+  using Body = std::function<void()>;
+
+  // section.cpp
+  void run_task(Value task);
+  void run_tiles(size_t level, const std::vector<Value>& starts, const std::vector<Value>& ends);
+  void run_body(const LoopBody& body);
+  void run_store_pass(const LoopBody& body);
+  Value end_of_main_loop(Value begin, Value end, int lanes);
+  /// Each iteration is `lanes` wide; in a `tail`, the lanes past `end` are masked.
+  void sweep(LoopId loop, Value begin, Value end, int lanes, bool tail, const Body& body);
+
+  // passes.cpp
+  Pass open_pass(const kernel::Range& range, const LoopBody& body, const std::vector<ExprId>& reductions);
+  void sweep(const Pass& pass, Value begin, Value end, bool tail, const Body& body);
+  void keep_for_later(Pass& pass, const std::vector<ExprId>& computed, const std::vector<ExprId>& reductions);
+  int lanes_of(ExprId id) const;
+  Value step_scan(ExprId scan) override;
+
+  // reductions.cpp
+  void run_reduction(ExprId reduction) override;
+
+  Vectorization vectorization_;
+  Tiling tiling_;
+  int row_lanes_ = 1;
+  bool in_vector_loop_ = false;
+  int open_passes_ = 0;
+  std::map<ExprId, Value> scan_carries_;
+
+  struct Kept {
+    kernel::Range range;
+    Value buffer;
+    int width = 1;  ///< The rows that it holds side by side.
+  };
+  std::map<ExprId, Kept> kept_;  // For the row being built.
+  Dim scratch_in_use_ = 0;
+  Dim scratch_bytes_ = 0;
+};
+
+}  // namespace thor::cpu

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cpu/schedule/vectorization.h"
+
+namespace thor::cpu {
+
+/// A row loop that a task covers a block of.
+struct TiledLoop {
+  LoopId loop = 0;
+  Dim block = 1;
+};
+
+/// How the rows of a nest divide into tasks: each takes one iteration of the `outer` loops and a block of the `tiled`.
+struct Tiling {
+  std::vector<LoopId> outer;
+  std::vector<TiledLoop> tiled;  ///< At most two, outermost first; the vector row, if any, is last.
+  Dim tasks = 1;
+};
+
+/// `step` is the lanes of the vector row's main loop.
+Tiling choose_tiling(const Nest& nest, std::optional<LoopId> vector_row, int step);
+
+}  // namespace thor::cpu

@@ -1,0 +1,139 @@
+#include "cpu/schedule/vectorization.h"
+
+#include <algorithm>
+#include <limits>
+#include <ranges>
+
+#include "support/arithmetic.h"
+
+namespace thor::cpu {
+namespace {
+
+using kernel::Expr;
+using kernel::ExprKind;
+using kernel::LoopSet;
+using kernel::only;
+
+// In instructions.
+constexpr double kLoopOverhead = 2;
+constexpr double kFoldCost = 40;  // Merging a reduction's lanes is a chain of slow shuffles.
+constexpr double kLaneScanCost = 10;
+
+constexpr int kMaxLanes = 64;
+
+bool is_irregular(const Nest& nest, const kernel::Index& index, LoopId loop) {
+  const std::optional<Dim> stride = nest.exprs.stride(index, loop);
+  return !stride || *stride < -1 || *stride > kLongestShuffledStride;
+}
+
+bool has_unit_stride(const Nest& nest, const kernel::Index& index) {
+  const auto is_unit = [&](const kernel::Term& term) {
+    return nest.exprs[term.expr].kind == ExprKind::Counter && std::abs(term.coefficient) == 1;
+  };
+  return index.is_constant() || std::ranges::any_of(index.terms, is_unit);
+}
+
+/// Fills a register with the widest type that the nest computes in.
+int choose_lanes(const Nest& nest, Isa isa) {
+  int bytes = 1;
+  for (ExprId id = 0; id < nest.exprs.size(); ++id) {
+    const Expr& expr = nest.exprs[id];
+    const bool is_data = expr.kind == ExprKind::Load || expr.kind == ExprKind::Elementwise;
+    const bool varies_inside =
+        (expr.loops & ~kernel::loop_set(nest.rows)) != 0 || expr.loops == kernel::loop_set(nest.rows);
+    if (is_data && varies_inside) bytes = std::max(bytes, is_half(expr.dtype) ? 4 : size_of(expr.dtype));
+    if (expr.kind == ExprKind::Load && !has_unit_stride(nest, expr.index)) bytes = std::max(bytes, 4);
+  }
+  // Only AVX-512 masks narrow elements; elsewhere a tail costs a branch for each lane.
+  return vector_bytes(isa) / std::max(bytes, isa == Isa::Avx512 ? 2 : 4);
+}
+
+}  // namespace
+
+LoopSet LoopBody::deeper_loops() const {
+  LoopSet loops = 0;
+  for (const StoreGroup& group : stores)
+    for (const kernel::Range& range : group[0]->loops | std::views::drop(depth)) loops |= only(range.loop);
+  return loops;
+}
+
+Vectorization::Vectorization(const Nest& nest, Isa isa) : nest_(nest), isa_(isa), lanes_(choose_lanes(nest, isa)) {
+  const LoopBody body = LoopBody::of_rows(nest);
+  const LoopSet rows = kernel::loop_set(nest.rows);
+  double best = body_cost(rows, body, std::nullopt);
+  for (const LoopId row : std::views::reverse(nest.rows)) {
+    const Dim extent = nest.exprs.extent(row);
+    const double cost =
+        body_cost(rows, body, row) * static_cast<double>(ceil_div(extent, lanes_)) / static_cast<double>(extent);
+    if (cost >= best) continue;
+    best = cost;
+    vector_row_ = row;
+  }
+}
+
+double Vectorization::access_cost(const kernel::Index& index, std::optional<LoopId> vector) const {
+  if (!vector) return 0;
+  if (is_irregular(nest_, index, *vector)) return lanes_;
+  const Dim stride = nest_.exprs.stride(index, *vector).value_or(0);
+  return stride == 0 || stride == 1 ? 0 : 2;
+}
+
+/// Infinite if nothing would be vectorised.
+double Vectorization::body_cost(LoopSet loops, const LoopBody& body, std::optional<LoopId> vector) const {
+  double cost = kLoopOverhead;
+  bool is_leaf = true;
+  const auto nested = [&](LoopId loop, const LoopBody& inner) {
+    is_leaf = false;
+    if (vector) return static_cast<double>(nest_.exprs.extent(loop)) * body_cost(only(loop), inner, vector);
+    const Costs costs = loop_costs(loop, inner);
+    return std::min(costs.vector, costs.scalar);
+  };
+  for (const ExprId id : contents(nest_.exprs, body.roots, loops, body.deeper_loops()).varying) {
+    const Expr& expr = nest_.exprs[id];
+    cost += own_cost(expr);
+    if (expr.kind == ExprKind::Load) cost += access_cost(expr.index, vector);
+    if (expr.kind == ExprKind::Scan && expr.range.loop == vector) cost += kLaneScanCost;
+    if (expr.kind == ExprKind::Reduce) cost += nested(expr.range.loop, {expr.operands});
+  }
+  for (const StoreGroup& group : body.stores) {
+    if (body.depth < group[0]->loops.size()) {
+      cost += nested(group[0]->loops[body.depth].loop, body.inside(group));
+      continue;
+    }
+    for (const kernel::Store* store : group) cost += 1 + 2 * access_cost(store->index, vector);
+  }
+  return is_leaf && !vector ? std::numeric_limits<double>::infinity() : cost;
+}
+
+Vectorization::Costs Vectorization::loop_costs(LoopId loop, const LoopBody& body) const {
+  const Dim extent = nest_.exprs.extent(loop);
+  const double fold = body.stores.empty() ? kFoldCost : 0;
+  return {.vector = static_cast<double>(ceil_div(extent, lanes_)) * body_cost(only(loop), body, loop) + fold,
+          .scalar = static_cast<double>(extent) * body_cost(only(loop), body, std::nullopt)};
+}
+
+bool Vectorization::takes_lanes(LoopId loop, const LoopBody& body) const {
+  const Costs costs = loop_costs(loop, body);
+  return costs.vector <= costs.scalar;
+}
+
+int Vectorization::unrolled_lanes(LoopId loop, const LoopBody& body) const {
+  const kernel::Expressions& exprs = nest_.exprs;
+  std::vector<bool> needed(exprs.size());
+  for (const ExprId root : body.roots) needed[root] = true;
+  int code = 0;
+  for (ExprId id = exprs.size() - 1; id >= 0; --id) {
+    const Expr& expr = exprs[id];
+    if (!needed[id] || !kernel::contains(expr.loops, loop)) continue;
+    for (const ExprId dependency : expr.dependencies()) needed[dependency] = true;
+    if (expr.kind == ExprKind::Load && access_cost(expr.index, loop) > 0) return lanes_;
+    code += own_cost(expr);
+  }
+  for (const StoreGroup& group : body.stores)
+    for (const kernel::Store* store : group)
+      if (access_cost(store->index, loop) > 0) return lanes_;
+  const int vectors = code <= 40 && isa_ != Isa::Sse4 ? 4 : code <= 400 ? 2 : 1;
+  return std::min(lanes_ * vectors, kMaxLanes);
+}
+
+}  // namespace thor::cpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cpu/isa.h"
+#include "nest/nest.h"
+
+namespace thor::cpu {
+
+using kernel::ExprId;
+using kernel::LoopId;
+using kernel::Nest;
+using kernel::StoreGroup;
+
+/// Strides up to this are read and written as whole vectors, and rearranged by shuffles.
+inline constexpr Dim kLongestShuffledStride = 4;
+
+/// What one iteration of a loop does.
+struct LoopBody {
+  std::vector<ExprId> roots;
+  std::vector<StoreGroup> stores;
+  size_t depth = 0;  ///< How many of the stores' own loops are open.
+
+  static LoopBody of_rows(const Nest& nest) { return {roots_of(nest), group_stores(nest)}; }
+  LoopBody inside(const StoreGroup& group) const { return {roots_of(group), {group}, depth + 1}; }
+  kernel::LoopSet deeper_loops() const;
+};
+
+/// Decides which loop of a nest gets the vector lanes. Exactly one does on each path from the rows to a leaf: along a
+/// contiguous row, say, but across rows that are short or strided. It takes the cheapest by instruction count.
+class Vectorization {
+ public:
+  Vectorization(const Nest& nest, Isa isa);
+
+  int lanes() const { return lanes_; }  ///< In one machine vector.
+  std::optional<LoopId> vector_row() const { return vector_row_; }
+  /// For a loop inside the rows, with no vector loop around it.
+  bool takes_lanes(LoopId loop, const LoopBody& body) const;
+  /// The lanes of the main vector loop: several machine vectors, whose chains of dependencies then overlap.
+  int unrolled_lanes(LoopId loop, const LoopBody& body) const;
+
+ private:
+  struct Costs {
+    double vector;
+    double scalar;
+  };
+  Costs loop_costs(LoopId loop, const LoopBody& body) const;
+  double body_cost(kernel::LoopSet loops, const LoopBody& body, std::optional<LoopId> vector) const;
+  double access_cost(const kernel::Index& index, std::optional<LoopId> vector) const;
+
+  const Nest& nest_;
+  Isa isa_;
+  int lanes_;
+  std::optional<LoopId> vector_row_;
+};
+
+}  // namespace thor::cpu
