@@ -130,7 +130,7 @@ Expr on_floats(Op op, Expr a, Expr b) {
     case Op::IsNan: return is_nan(a);
     case Op::IsInf: return abs(a) == kInfinity;
     case Op::IsFinite: return abs(a) < kInfinity;
-    case Op::Sqrt: return exact_sqrt(a);
+    case Op::Sqrt: return sqrt(a);
     case Op::Equal:
     case Op::NotEqual:
     case Op::Less:

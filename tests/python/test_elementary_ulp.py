@@ -102,15 +102,6 @@ def test_bounded_functions_stay_within_one(rng, dtype):
     assert np.abs(results).max(axis=1).tolist() == [1] * 5
 
 
-def test_sqrt_rounds_every_float32_significand_correctly(device, rng):
-    root = thor.jit(lambda x: np.sqrt(x), device=device)
-    for first in range(0x3F800000, 0x40800000, 1 << 22):
-        x = np.arange(first, first + (1 << 22), dtype=np.uint32).view(np.float32)
-        assert_same(root(x), np.sqrt(x))
-    x = np.sort(np.concatenate([ulp.samples(rng, "float32", 500_000), np.repeat(special_values("float32"), 200)]))
-    assert_same(root(x), np.sqrt(x))
-
-
 @pytest.mark.parametrize("dtype", REALS)
 def test_division_by_a_scalar_rounds_correctly(device, rng, dtype):
     divide = thor.jit(lambda x, y: x / y[:, None], device=device)

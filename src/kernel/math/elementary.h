@@ -39,8 +39,7 @@ Expr atan(Expr x);
 Expr atan2(Expr y, Expr x);
 
 // roots.cpp
-Expr exact_sqrt(Expr x);  ///< The bits of the `Sqrt` instruction, sooner where that is possible.
-Expr close_sqrt(Expr x);  ///< Within an ULP, for `x` that is finite and not tiny, or zero.
+Expr close_sqrt(Expr x);  ///< Quicker than `sqrt` and within an ULP, unless `x` is infinite or in (0, 2^-90).
 Expr rsqrt(Expr x);
 Expr hypot(Expr a, Expr b);
 

@@ -68,12 +68,12 @@ Expr general_power(Expr x, Expr y) {
 /// A few multiplications and roots, for the exponents where they stay within the bound.
 std::optional<Expr> literal_power(Expr x, double y) {
   if (y == 0) return x.literal(1);
-  if (y == 0.5) return exact_sqrt(x);  // As in NumPy, though C's `pow` differs at -0 and -infinity.
+  if (y == 0.5) return sqrt(x);  // As in NumPy, though C's `pow` differs at -0 and -infinity.
   if (y == -1 || y == -2) return unrolled_power(1 / x, static_cast<uint64_t>(-y));
   if (y == 1 || y == 2 || y == 3 || y == 4) return unrolled_power(x, static_cast<uint64_t>(y));
   if (y == -0.5 || std::abs(y) == 1.5) {
     const Expr base = select(x == -kInfinity, kInfinity, x + 0);  // Neither that nor -0 counts as negative.
-    return y == 1.5 ? base * exact_sqrt(base) : y == -0.5 ? rsqrt(base) : rsqrt(base) / base;
+    return y == 1.5 ? base * sqrt(base) : y == -0.5 ? rsqrt(base) : rsqrt(base) / base;
   }
   if (x.single() && !x.features().gpu && y == std::trunc(y) && std::abs(y) <= 64) {
     const Expr wide = unrolled_power(x.to(DType::F64), static_cast<uint64_t>(std::abs(y)));

@@ -10,21 +10,6 @@ Expr root_correction(Expr miss) {
 
 }  // namespace
 
-/// A 512-bit square root holds the divider for as long as some forty other instructions take. Markstein's iteration
-/// takes a quarter of that, and the tests show that it rounds correctly for every float32 significand.
-Expr exact_sqrt(Expr x) {
-  if (!x.features().avx512 || !x.single() || x.lanes() < 16) return sqrt(x);
-  const Expr inverse = native(Native::ReciprocalRoot, {x});
-  const Expr rough = x * inverse;
-  const Expr rough_slope = 0.5 * inverse;
-  const Expr miss = mul_add(-rough, rough_slope, 0.5);
-  const Expr root = mul_add(rough, miss, rough);
-  const Expr slope = mul_add(rough_slope, miss, rough_slope);
-  const Expr rounded = mul_add(mul_add(-root, root, x), slope, root);
-  // The residual of a tiny number underflows; zero, infinity and negative numbers have made a NaN.
-  return patch(rounded, ~(rough > 0x1p-48), Op::Sqrt, {x});
-}
-
 Expr close_sqrt(Expr x) {
   if (!x.features().avx512) return sqrt(x);
   const Expr inverse = native(Native::ReciprocalRoot, {x + 0x1p-120});  // Finite at zero.
