@@ -1,0 +1,72 @@
+#include "python.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "ir/graph.h"
+#include "ir/printer.h"
+
+namespace thor::python {
+namespace {
+
+/// Offset, result axis (negative for none) and step.
+using Coordinate = std::tuple<Dim, int, Dim>;
+
+NodeId view(Graph& graph, NodeId source, Shape shape, const std::vector<Coordinate>& coordinates) {
+  std::vector<AxisMap> maps;
+  for (const auto& [offset, axis, step] : coordinates) {
+    maps.push_back({offset, std::vector<Dim>(shape.size())});
+    if (axis >= 0) maps.back().steps.at(axis) = step;
+  }
+  return graph.view(source, std::move(shape), std::move(maps));
+}
+
+void bind_enumerations(nb::module_& module) {
+  nb::enum_<DType> dtypes(module, "DType");
+  for (size_t k = 0; k < kDTypes.size(); ++k) dtypes.value(std::string(kDTypes[k].name).c_str(), static_cast<DType>(k));
+
+  nb::enum_<Op> operations(module, "Op");
+  for (const OpInfo& entry : kOps) operations.value(std::string(entry.name).c_str(), entry.op);
+
+  nb::enum_<Reduction> reductions(module, "Reduction");
+  for (const Reduction kind :
+       {Reduction::Sum, Reduction::Prod, Reduction::Max, Reduction::Min, Reduction::ArgMax, Reduction::ArgMin})
+    reductions.value(to_string(kind).c_str(), kind);
+
+  nb::enum_<Passing>(module, "Passing")
+      .value("pointer", Passing::Pointer)
+      .value("aligned_pointer", Passing::AlignedPointer)
+      .value("by_value", Passing::Value);
+}
+
+}  // namespace
+
+void bind_graph(nb::module_& module) {
+  bind_enumerations(module);
+  module.def("float_bits", [](DType dtype, double value) { return Scalar::from_double(dtype, value).bits; });
+
+  nb::class_<Graph>(module, "Graph")
+      .def(nb::init<>())
+      .def("input", [](Graph& graph, DType dtype, Shape shape, Strides strides,
+                       Passing passing) { return graph.input({dtype, std::move(shape)}, std::move(strides), passing); })
+      .def("constant", [](Graph& graph, DType dtype, uint64_t bits,
+                          Shape shape) { return graph.constant({dtype, bits}, std::move(shape)); })
+      .def("iota", &Graph::iota)
+      .def("elementwise", &Graph::elementwise)
+      .def("cast", &Graph::cast)
+      .def("view", &view)
+      .def("reshape", &Graph::reshape)
+      .def("concat", &Graph::concat)
+      .def("update", &Graph::update)
+      .def("gather", &Graph::gather)
+      .def("reduce", [](Graph& graph, NodeId source, Reduction kind,
+                        Axes axes) { return graph.reduce(source, kind, std::move(axes)); })
+      .def("scan", &Graph::scan)
+      .def("add_output", &Graph::add_output)
+      .def("overwrite_input", &Graph::overwrite_input)
+      .def("__str__", [](const Graph& graph) { return to_string(graph); });
+}
+
+}  // namespace thor::python

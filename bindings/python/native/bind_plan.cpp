@@ -1,0 +1,41 @@
+#include "python.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "compiler.h"
+#include "runtime/executable.h"
+#include "support/format.h"
+#include "targets.h"
+
+namespace thor::python {
+
+void bind_plan(nb::module_& module) {
+  const auto unlocked = nb::call_guard<nb::gil_scoped_release>();
+
+  nb::class_<PlannedKernel>(module, "Kernel", "One launch in a plan.")
+      .def_ro("kind", &PlannedKernel::kind, "`map`, `reduce` or `scan`.")
+      .def_ro("source", &PlannedKernel::source, "LLVM IR or CUDA C++.")
+      .def_ro("bytes_moved", &PlannedKernel::bytes_moved, "Bytes read and written.")
+      .def_ro("flops", &PlannedKernel::flops, "Arithmetic operations.")
+      .def("__repr__",
+           [](const PlannedKernel& kernel) { return format("<{} kernel: {}>", kernel.kind, kernel.fused); });
+
+  const auto text = [](const Plan& plan) { return to_string(plan); };
+  nb::class_<Plan>(module, "Plan", "The kernels that one call runs on one target.")
+      .def_ro("kernels", &Plan::kernels, "In the order they run.")
+      .def_ro("peak_bytes", &Plan::peak_bytes, "The memory that temporaries need.")
+      .def(
+          "compile", [](const Plan& plan) { compile(plan); }, unlocked, "Builds every kernel without running it.")
+      .def("__str__", text)
+      .def("__repr__", text);
+
+  module.def(
+      "make_plan",
+      [](const Graph& graph, const std::string& target, bool fast_math) {
+        return make_plan(graph, find_backend(target), {.fast_math = fast_math});
+      },
+      unlocked);
+}
+
+}  // namespace thor::python

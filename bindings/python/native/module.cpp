@@ -1,0 +1,111 @@
+#define THOR_DEFINES_NUMPY_API
+#include "python.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "runtime/host_hooks.h"
+#include "runtime/stats.h"
+#include "runtime/version.h"
+#include "support/error.h"
+#include "targets.h"
+
+namespace thor::python {
+namespace {
+
+PyObject* device_error = nullptr;
+
+void set_error(const std::exception_ptr& exception) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const ValueError& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  } catch (const TypeError& error) {
+    PyErr_SetString(PyExc_TypeError, error.what());
+  } catch (const IndexError& error) {
+    PyErr_SetString(PyExc_IndexError, error.what());
+  } catch (const DeviceError& error) {
+    PyErr_SetString(device_error, error.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(PyExc_MemoryError, "Thor could not allocate memory for a result or a temporary.");
+  }
+}
+
+nb::object host_function(const char* name) { return nb::module_::import_("thor._host").attr(name); }
+
+void install_hooks() {
+  host_hooks().locate_library = [](std::string_view name) {
+    const nb::gil_scoped_acquire lock;
+    try {
+      return nb::cast<std::string>(host_function("locate_library")(name));
+    } catch (const nb::python_error& error) {
+      throw DeviceError(name, "{}", nb::str(error.value()).c_str());
+    }
+  };
+  host_hooks().warn = [](std::string_view message) {
+    const nb::gil_scoped_acquire lock;
+    host_function("warn")(message);
+  };
+}
+
+void bind_devices(nb::module_& module) {
+  const auto reference = nb::rv_policy::reference;
+  nb::class_<Device>(module, "Device", "Somewhere to keep arrays and run kernels.")
+      .def_prop_ro("name", &Device::name, "`cpu`, `cuda:0`, ...")
+      .def_prop_ro("description", &Device::description, "The hardware, in words.")
+      .def_prop_ro(
+          "target", [](const Device& device) { return device.backend().name(); }, "What its kernels are compiled for.")
+      .def("__str__", &Device::name)
+      .def("__repr__", [](const Device& device) { return format("<{}: {}>", device.name(), device.description()); })
+      .def("__hash__", [](const Device& device) { return nb::hash(nb::cast(device.name())); })
+      .def(
+          "__eq__", [](const Device& device, nb::handle other) { return device.name() == nb::str(other).c_str(); },
+          nb::arg("other").none());
+  module.def("find_device", &find_device, reference, nb::call_guard<nb::gil_scoped_release>());
+  module.def("devices", &devices, reference, nb::call_guard<nb::gil_scoped_release>());
+}
+
+nb::dict counters() {
+  nb::dict result;
+  result["traces"] = stats().traces.load();
+  result["compilations"] = stats().compilations.load();
+  result["disk_hits"] = stats().disk_hits.load();
+  result["launches"] = stats().launches.load();
+  return result;
+}
+
+}  // namespace
+
+void raise_in_python(const std::exception_ptr& exception) noexcept {
+  try {
+    set_error(exception);
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+}
+
+}  // namespace thor::python
+
+NB_MODULE(_thor, module) {
+  using namespace thor::python;
+  checked(PyArray_ImportNumPyAPI());
+  nb::set_leak_warnings(false);  // Jitted functions at module level outlive the interpreter's last collection.
+
+  device_error = checked(PyErr_NewException("thor._thor.DeviceError", PyExc_RuntimeError, nullptr)).release().ptr();
+  module.attr("DeviceError") = nb::handle(device_error);
+  nb::register_exception_translator([](const std::exception_ptr& exception, void*) { set_error(exception); });
+  install_hooks();
+
+  module.attr("version") = thor::version();
+  module.attr("compiler") = __VERSION__;
+  module.def("stats", &counters);
+  module.def("count_trace", [] { ++thor::stats().traces; });
+  bind_devices(module);
+  bind_graph(module);
+  bind_plan(module);
+  bind_program(module);
+  bind_jitted(module);
+}

@@ -1,0 +1,66 @@
+#include "specialization.h"
+
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "signature.h"
+
+namespace thor::python {
+
+Specialization::Specialization(nb::handle traced, Call& call)
+    : words_(call.words),
+      guards_(traced.attr("guards"), owner_),
+      written_(nb::cast<std::vector<size_t>>(traced.attr("written"))),
+      sources_(nb::cast<std::vector<size_t>>(traced.attr("sources"))),
+      result_(traced.attr("result"), owner_) {
+  const auto keep = [&](nb::handle object) {
+    owner_.append(object);
+    return object;
+  };
+  for (const nb::handle value : call.statics) statics_.push_back(keep(value));
+  for (const nb::handle constant : traced.attr("constants")) constants_.push_back(keep(constant));
+  keep(traced.attr("types"));  // The signature holds their addresses.
+  program_ = nb::cast<const Program*>(keep(traced.attr("program")));
+  for (const size_t operand : nb::cast<std::vector<size_t>>(traced.attr("pinned")))
+    pinned_.emplace_back(operand, call.operands.at(operand).value);
+
+  Words unused;
+  for (const nb::handle array : traced.attr("captured")) call.try_add_array(array, unused);
+  overlaps_ = find_overlaps(call);
+}
+
+bool Specialization::accept(Call& call) const {
+  if (call.words != words_ || !std::ranges::equal(call.statics, statics_, same_value)) return false;
+  for (const auto& [operand, bits] : pinned_)
+    if (call.operands[operand].value != bits) return false;
+  const size_t argument_count = call.operands.size();
+  if ((guards_.empty() || guards_.hold(call)) && (written_.empty() || find_overlaps(call) == overlaps_)) return true;
+  call.operands.resize(argument_count);
+  return false;
+}
+
+nb::object Specialization::run(Call& call) const {
+  for (const size_t operand : written_) {
+    const Operand& target = call.operands[operand];
+    if (!target.origin.is(target.array)) nb::module_::import_("thor._foreign").attr("before_write")(target.origin);
+  }
+  for (const nb::handle constant : constants_) call.add_array(nb::borrow(constant));
+  if (program_ != nullptr) program_->run(call, sources_);
+  return result_.build(call);
+}
+
+std::vector<Specialization::Overlap> Specialization::find_overlaps(const Call& call) const {
+  std::vector<Overlap> overlaps;
+  for (const size_t written : written_) {
+    PyArrayObject* const target = as_array(call.operands[written].array);
+    for (size_t k = 0; k < call.operands.size(); ++k) {
+      PyArrayObject* const other = as_array(call.operands[k].array);
+      if (k != written && other != nullptr && spans_overlap(target, other))
+        overlaps.emplace_back(written, k, PyArray_BYTES(other) - PyArray_BYTES(target));
+    }
+  }
+  return overlaps;
+}
+
+}  // namespace thor::python

@@ -1,0 +1,183 @@
+"""Thor: NumPy code in, fused CPU and CUDA kernels out.
+
+`thor.jit` compiles a function. The module itself is an array API namespace, whose functions trace inside `jit` and
+are lazy outside it.
+"""
+
+import typing as _typing
+from math import e, inf, nan, pi
+
+import numpy as _np
+
+from thor import _dtypes, _thor
+from thor._array.tensor import Tensor
+from thor._info import build_info, devices, stats
+from thor._jit import jit
+from thor._ops.conversion import asarray, astype, eval, from_dlpack
+from thor._ops.creation import (
+    arange,
+    empty,
+    empty_like,
+    eye,
+    full,
+    full_like,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    tril,
+    triu,
+    zeros,
+    zeros_like,
+)
+from thor._ops.elementwise import (
+    abs,
+    acos,
+    acosh,
+    add,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    bitwise_and,
+    bitwise_invert,
+    bitwise_left_shift,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+    ceil,
+    clip,
+    conj,
+    copysign,
+    cos,
+    cosh,
+    divide,
+    equal,
+    erf,
+    exp,
+    exp2,
+    expm1,
+    floor,
+    floor_divide,
+    greater,
+    greater_equal,
+    hypot,
+    imag,
+    isfinite,
+    isinf,
+    isnan,
+    less,
+    less_equal,
+    log,
+    log10,
+    log1p,
+    log2,
+    logaddexp,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    nextafter,
+    not_equal,
+    positive,
+    pow,
+    real,
+    reciprocal,
+    remainder,
+    round,
+    rsqrt,
+    sigmoid,
+    sign,
+    signbit,
+    sin,
+    sinh,
+    sqrt,
+    square,
+    subtract,
+    tan,
+    tanh,
+    trunc,
+    where,
+)
+from thor._ops.indexing import take, take_along_axis
+from thor._ops.inspection import can_cast, finfo, iinfo, isdtype, result_type
+from thor._ops.joining import concat, diff, pad, repeat, roll, stack, tile
+from thor._ops.reductions import (
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    cumulative_prod,
+    cumulative_sum,
+    max,
+    mean,
+    min,
+    prod,
+    std,
+    sum,
+    var,
+)
+from thor._ops.views import (
+    broadcast_arrays,
+    broadcast_to,
+    expand_dims,
+    flip,
+    matrix_transpose,
+    moveaxis,
+    permute_dims,
+    reshape,
+    squeeze,
+    unstack,
+)
+from thor._spec import spec
+
+__version__: str = _thor.version
+
+newaxis = None
+bool = _np.dtype("bool")
+int8 = _np.dtype("int8")
+int16 = _np.dtype("int16")
+int32 = _np.dtype("int32")
+int64 = _np.dtype("int64")
+uint8 = _np.dtype("uint8")
+uint16 = _np.dtype("uint16")
+uint32 = _np.dtype("uint32")
+uint64 = _np.dtype("uint64")
+float16 = _np.dtype("float16")
+float32 = _np.dtype("float32")
+float64 = _np.dtype("float64")
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name == "bfloat16":  # Importing ml_dtypes would double the cost of importing Thor.
+        return _dtypes.bfloat16()
+    if not name.startswith("_") and callable(getattr(_np, name, None)):
+        raise AttributeError(f"Thor has no function named {name!r}. Its functions are listed in thor.__all__.")
+    raise AttributeError(f"module 'thor' has no attribute {name!r}")
+
+
+# fmt: off
+__all__ = [
+    "Tensor", "abs", "acos", "acosh", "add", "all", "any", "arange", "argmax", "argmin", "asarray", "asin", "asinh",
+    "astype", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "bool", "broadcast_arrays", "broadcast_to", "build_info", "can_cast", "ceil",
+    "clip", "concat", "conj", "copysign", "cos", "cosh", "count_nonzero", "cumulative_prod", "cumulative_sum",
+    "devices", "diff", "divide", "e", "empty", "empty_like", "equal", "erf", "eval", "exp", "exp2", "expand_dims",
+    "expm1", "eye", "finfo", "flip", "float16", "float32", "float64", "floor", "floor_divide", "from_dlpack", "full",
+    "full_like", "greater", "greater_equal", "hypot", "iinfo", "imag", "inf", "int16", "int32", "int64", "int8",
+    "isdtype", "isfinite", "isinf", "isnan", "jit", "less", "less_equal", "linspace", "log", "log10", "log1p", "log2",
+    "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "matrix_transpose", "max", "maximum",
+    "mean", "meshgrid", "min", "minimum", "moveaxis", "multiply", "nan", "negative", "newaxis", "nextafter",
+    "not_equal", "ones", "ones_like", "pad", "permute_dims", "pi", "positive", "pow", "prod", "real", "reciprocal",
+    "remainder", "repeat", "reshape", "result_type", "roll", "round", "rsqrt", "sigmoid", "sign", "signbit", "sin",
+    "sinh", "spec", "sqrt", "square", "squeeze", "stack", "stats", "std", "subtract", "sum", "take", "take_along_axis",
+    "tan", "tanh", "tile", "tril", "triu", "trunc", "uint16", "uint32", "uint64", "uint8", "unstack", "var", "where",
+    "zeros", "zeros_like",
+]
+# fmt: on

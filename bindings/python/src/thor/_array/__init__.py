@@ -1,0 +1,1 @@
+"""Tensors: NumPy's views, strides and mutation, modelled over the pure graph."""

@@ -1,0 +1,16 @@
+"""Which trace, if any, this thread is running."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from thor._tracing.trace import Trace
+
+
+class _Context(threading.local):
+    trace: Trace | None = None
+
+
+context = _Context()

@@ -1,0 +1,180 @@
+"""NumPy's mutable arrays and views, over immutable nodes.
+
+A root holds the node for its current contents. A view holds its parent and the step that leads from it; reading
+applies the steps, and writing undoes them, which gives the root a new node.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+from thor._dtypes import Array, DType
+from thor._graph import node as nodes
+from thor._graph import strides as layout
+from thor._graph.node import FIXED, Coordinates, Node, Shape
+from thor._graph.strides import Order, Strides
+
+Self = TypeVar("Self", bound="Storage")
+
+
+class Storage:
+    __slots__ = (
+        "__weakref__",
+        "_base",
+        "_is_scalar",
+        "_memory",
+        "_node",
+        "_offset",
+        "_on_write",
+        "_parent",
+        "_seen",
+        "_step",
+        "_strides",
+        "_writeable",
+    )
+
+    _parent: Storage
+    _step: Coordinates | None  #: `None` is a reshape.
+    _seen: Node  #: The root's node when `_node` was derived from it.
+
+    def __init__(self, node: Node, order: Order | None = None, is_scalar: bool = False) -> None:
+        self._node = node
+        self._base: Storage | None = None
+        #: What NumPy's would be; `None` is row-major.
+        self._strides = None if order is None else layout.dense(node.shape, node.dtype.itemsize, order)
+        self._offset = 0
+        #: Whether NumPy would have an immutable scalar here, and not a 0-d array.
+        self._is_scalar = is_scalar
+        self._writeable = not is_scalar
+        #: An array with these strides that is this root's alone, and once held its contents.
+        self._memory: Array | None = None
+        #: Told of each write to a root, with the node that it replaced.
+        self._on_write: Callable[[Storage, Node], None] | None = None
+
+    @property
+    def shape(self) -> Shape:
+        return self._node.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._node.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._node.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._node.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self._node.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> Strides:
+        return layout.dense(self.shape, self.itemsize) if self._strides is None else self._strides
+
+    @property
+    def _root(self) -> Storage:
+        return self if self._base is None else self._base
+
+    def _order(self, order: str = "K") -> Order | None:
+        """The layout of a copy; `None` is row-major."""
+        if order not in ("K", "A", "C", "F"):
+            raise ValueError(f"order must be one of 'C', 'F', 'A' or 'K', not {order!r}.")
+        if self._strides is None and order != "F":
+            return None
+        return layout.copy_order(self.shape, self.strides, self.itemsize, order)
+
+    def _read(self) -> Node:
+        """The current contents."""
+        if self._base is None:
+            return self._node
+        current = self._base._node
+        stale: list[Storage] = []
+        view: Storage = self
+        while view._base is not None and view._seen is not current:
+            stale.append(view)
+            view = view._parent
+        for view in reversed(stale):
+            view._node, view._seen = _apply(view._parent._node, view.shape, view._step), current
+        return self._node
+
+    def _write(self, contents: Node, operation: str) -> None:
+        """Replaces every element. `contents` has this shape and dtype."""
+        if not self._writeable:
+            raise ValueError(f"{operation}: the destination, {self.dtype} {self.shape}, is read-only. Copy it first.")
+        if 0 in self.shape:
+            return
+        view: Storage = self
+        while view._base is not None:
+            parent, step = view._parent, view._step
+            contents = nodes.reshape(contents, parent.shape) if step is None else _place(parent._read(), step, contents)
+            view = parent
+        previous, view._node = view._node, contents
+        if view._on_write is not None:
+            view._on_write(view, previous)
+
+    def _view(self: Self, shape: Shape, coordinates: Coordinates) -> Self:
+        offset, strides = self._offset, [0] * len(shape)
+        for stride, (start, axis, step) in zip(self.strides, coordinates, strict=True):
+            offset += start * stride
+            if axis != FIXED:
+                strides[axis] += step * stride
+        return self._derive(shape, coordinates, tuple(strides), offset)
+
+    def _reshaped(self: Self, shape: Shape) -> Self | None:
+        """A view with the same elements in row-major order, or `None` where NumPy would copy."""
+        strides = layout.reshaped(self.shape, self.strides, shape, self.itemsize)
+        if strides is None:
+            return None
+        return self._derive(shape, nodes.regrouping(self.shape, shape), strides, self._offset)
+
+    def _derive(self: Self, shape: Shape, step: Coordinates | None, strides: Strides, offset: int) -> Self:
+        parent: Storage = type(self)(self._node) if self._is_scalar else self
+        writeable = parent._writeable
+        if parent._base is not None and (step is None) == (parent._step is None):
+            step = None if step is None or parent._step is None else _compose(parent._step, step)
+            parent = parent._parent
+        view = type(self)(_apply(parent._read(), shape, step))
+        view._base, view._parent, view._step, view._seen = parent._root, parent, step, parent._root._node
+        view._strides, view._offset, view._writeable = strides, offset, writeable
+        return view
+
+    def _is_same_view(self, other: Storage) -> bool:
+        return self._root is other._root and (self._offset, self.shape, self.strides) == (
+            other._offset,
+            other.shape,
+            other.strides,
+        )
+
+
+def _apply(node: Node, shape: Shape, step: Coordinates | None) -> Node:
+    return nodes.reshape(node, shape) if step is None else nodes.view(node, shape, step)
+
+
+def _compose(first: Coordinates, second: Coordinates) -> Coordinates:
+    composed = []
+    for offset, axis, step in first:
+        start, result_axis, stride = (0, FIXED, 0) if axis == FIXED else second[axis]
+        composed.append((offset + step * start, result_axis, step * stride))
+    return tuple(composed)
+
+
+def _place(base: Node, coordinates: Coordinates, contents: Node) -> Node:
+    """`base`, with `contents` in the place of its view at `coordinates`."""
+    region = tuple(1 if axis == FIXED else contents.shape[axis] for _, axis, _ in coordinates)
+    inverse = [(0, FIXED, 0)] * len(contents.shape)
+    for source_axis, (_, axis, _) in enumerate(coordinates):
+        if axis != FIXED:
+            inverse[axis] = (0, source_axis, 1)
+    starts = tuple(offset for offset, _, _ in coordinates)
+    steps = tuple(step or 1 for _, _, step in coordinates)
+    return nodes.update(base, nodes.view(contents, region, tuple(inverse)), starts, steps)

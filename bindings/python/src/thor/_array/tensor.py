@@ -1,0 +1,251 @@
+"""`thor.Tensor`: Python's and NumPy's protocols, each handed to the operation that implements it."""
+
+from __future__ import annotations
+
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from thor import _thor
+from thor._array import memory
+from thor._array.dispatch import IMPLEMENTATIONS
+from thor._array.storage import Storage
+from thor._dtypes import Array
+from thor._errors import describe, entry_point
+from thor._graph import strides as layout
+from thor._graph.evaluation import device_of
+from thor._graph.node import reachable
+
+Method = Callable[..., Any]
+
+_DLPACK_CPU = (1, 0)
+
+
+def _method(key: Any) -> Method:
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return IMPLEMENTATIONS[key](*args, **kwargs)
+
+    return entry_point(method)
+
+
+def _defers(other: Any) -> bool:
+    """NumPy's protocol for an operand that would rather run the operator itself."""
+    return getattr(other, "__array_ufunc__", True) is None
+
+
+def _comparison(ufunc: Any) -> Method:
+    def compare(self: Tensor, other: Any) -> Any:
+        if other is None or isinstance(other, str) or _defers(other):
+            return NotImplemented
+        return IMPLEMENTATIONS[ufunc](self, other)
+
+    return entry_point(compare)
+
+
+def _operators(ufunc: Any) -> tuple[Method, Method, Method]:
+    def forward(self: Tensor, other: Any) -> Any:
+        return NotImplemented if _defers(other) else IMPLEMENTATIONS[ufunc](self, other)
+
+    def reflected(self: Tensor, other: Any) -> Any:
+        return IMPLEMENTATIONS[ufunc](other, self)
+
+    def in_place(self: Tensor, other: Any) -> Any:
+        return IMPLEMENTATIONS[ufunc](self, other, out=None if self._is_scalar else self)
+
+    return entry_point(forward), entry_point(reflected), entry_point(in_place)
+
+
+class Flags(NamedTuple):
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
+
+
+class Tensor(Storage):
+    """An array whose value is an expression. It behaves as a NumPy array does.
+
+    Inside `jit` it stands for an argument or for something computed from one. Outside, it is lazy: it runs, fused,
+    when its value is needed. Make one with `thor.asarray`.
+    """
+
+    __slots__ = ()
+    __module__ = "thor"
+    __hash__ = None  # type: ignore[assignment]
+
+    __add__, __radd__, __iadd__ = _operators(np.add)
+    __sub__, __rsub__, __isub__ = _operators(np.subtract)
+    __mul__, __rmul__, __imul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _operators(np.remainder)
+    __pow__, __rpow__, __ipow__ = _operators(operator.pow)
+    __and__, __rand__, __iand__ = _operators(np.bitwise_and)
+    __or__, __ror__, __ior__ = _operators(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
+    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __divmod__, __rdivmod__, _ = _operators(np.divmod)
+    del _
+
+    __eq__ = _comparison(np.equal)
+    __ne__ = _comparison(np.not_equal)
+    __lt__ = _comparison(np.less)
+    __le__ = _comparison(np.less_equal)
+    __gt__ = _comparison(np.greater)
+    __ge__ = _comparison(np.greater_equal)
+
+    __neg__ = _method(np.negative)
+    __pos__ = _method(np.positive)
+    __abs__ = _method(np.absolute)
+    __invert__ = _method(np.invert)
+    __getitem__ = _method(operator.getitem)
+    __setitem__ = _method(operator.setitem)
+    __copy__ = _method(np.copy)
+
+    __array_ufunc__ = _method(np.ndarray.__array_ufunc__)
+    __array_function__ = _method(np.ndarray.__array_function__)
+
+    all = _method(np.all)
+    any = _method(np.any)
+    argmax = _method(np.argmax)
+    argmin = _method(np.argmin)
+    astype = _method(np.ndarray.astype)
+    clip = _method(np.clip)
+    conj = conjugate = _method(np.conjugate)
+    copy = _method(np.ndarray.copy)
+    cumprod = _method(np.cumprod)
+    cumsum = _method(np.cumsum)
+    fill = _method(np.ndarray.fill)
+    flatten = _method(np.ndarray.flatten)
+    max = _method(np.max)
+    mean = _method(np.mean)
+    min = _method(np.min)
+    prod = _method(np.prod)
+    ravel = _method(np.ravel)
+    repeat = _method(np.repeat)
+    reshape = _method(np.ndarray.reshape)
+    round = _method(np.round)
+    squeeze = _method(np.squeeze)
+    std = _method(np.std)
+    sum = _method(np.sum)
+    swapaxes = _method(np.swapaxes)
+    take = _method(np.take)
+    transpose = _method(np.ndarray.transpose)
+    var = _method(np.var)
+
+    T = property(_method(np.transpose))
+    mT = property(_method(np.matrix_transpose))
+    real = property(_method(np.real))
+    imag = property(_method(np.imag))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'Tensor' object has no attribute '{name}'")
+        return IMPLEMENTATIONS[getattr](self, name)
+
+    @property
+    def flags(self) -> Flags:
+        layout_of = (self.shape, self.strides, self.itemsize)
+        column_major = layout.column_major(self.ndim)
+        return Flags(layout.is_dense(*layout_of), layout.is_dense(*layout_of, column_major), self._writeable)
+
+    @property
+    def device(self) -> _thor.Device:
+        return _thor.find_device(device_of(reachable([self._read()])))
+
+    def to_device(self, device: Any, /) -> Tensor:
+        return IMPLEMENTATIONS[np.asarray](self, device=device)  # type: ignore[no-any-return]
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        return sys.modules["thor"]
+
+    @entry_point
+    def numpy(self) -> Array:
+        """The value, as a read-only array."""
+        return memory.value_of(self, "numpy()")
+
+    @entry_point
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        advice = "Pass that array in as an argument, make it with np.zeros or the like inside the function, or call "
+        value = memory.value_of(self, "Conversion to a NumPy array", advice + "the library outside jit.")
+        return np.array(value, dtype=dtype, copy=copy)
+
+    @entry_point
+    def __dlpack__(self, *, max_version: tuple[int, int] | None = None, **options: Any) -> Any:
+        value = memory.value_of(self, "__dlpack__")
+        if max_version is None or max_version < (1, 0):  # Such a consumer cannot be told that it is read-only.
+            return value.copy().__dlpack__(**options)
+        return value.__dlpack__(max_version=max_version, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_CPU
+
+    @entry_point
+    def item(self, *index: Any) -> Any:
+        return memory.value_of(self, "item()").item(*index)
+
+    @entry_point
+    def tolist(self) -> Any:
+        return memory.value_of(self, "tolist()").tolist()
+
+    @entry_point
+    def __bool__(self) -> bool:
+        advice = "To choose between values use np.where(condition, a, b); to combine conditions use &, | and ~."
+        return bool(memory.value_of(self, "A branch (if, while, and, or, not)", advice))
+
+    @entry_point
+    def __int__(self) -> int:
+        return int(memory.value_of(self, "int()", "Use astype to convert it, or pass a Python int."))
+
+    @entry_point
+    def __index__(self) -> int:
+        return operator.index(memory.value_of(self, "A size, axis or slice bound", "Pass a Python int."))
+
+    @entry_point
+    def __float__(self) -> float:
+        return float(memory.value_of(self, "float()", "Use astype to convert it, and NumPy's functions, not math's."))
+
+    @entry_point
+    def __complex__(self) -> complex:
+        return complex(memory.value_of(self, "complex()"))
+
+    @entry_point
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(memory.value_of(self, "round()", "Use np.round.")[()]) if digits is None else self.round(digits)
+
+    @entry_point
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of a 0-d array")
+        return self.shape[0]
+
+    @entry_point
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return (self[position] for position in range(self.shape[0]))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return sys.modules["thor"].asarray, (memory.value_of(self, "Pickling"),)
+
+    def __repr__(self) -> str:
+        if self._read().varying:
+            return f"Tensor(traced, {describe(self)})"
+        return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
+
+    def __str__(self) -> str:
+        return repr(self) if self._read().varying else str(self.numpy())
+
+    def __format__(self, specification: str) -> str:
+        return format(memory.value_of(self, "Formatting")[()], specification) if specification else str(self)

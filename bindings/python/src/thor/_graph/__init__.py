@@ -1,0 +1,1 @@
+"""The pure expression graph that tensors build, and its way into the compiler."""

@@ -1,0 +1,91 @@
+"""From nodes to the library's graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from thor import _thor
+from thor._dtypes import NATIVE
+from thor._graph import strides as layout
+from thor._graph.node import Node, Source
+from thor._graph.strides import Strides
+
+_OPS = dict(_thor.Op.__members__)
+_REDUCTIONS = dict(_thor.Reduction.__members__)
+
+#: Everything but inputs and elementwise operations.
+_RULES: dict[str, Callable[[_thor.Graph, Node, list[int]], int]] = {
+    "constant": lambda graph, node, _: graph.constant(NATIVE[node.dtype], node.attributes, node.shape),
+    "iota": lambda graph, node, _: graph.iota(node.shape[0]),
+    "astype": lambda graph, node, ids: graph.cast(ids[0], NATIVE[node.dtype]),
+    "view": lambda graph, node, ids: graph.view(ids[0], node.shape, node.attributes),
+    "reshape": lambda graph, node, ids: graph.reshape(ids[0], node.shape),
+    "concat": lambda graph, node, ids: graph.concat(ids, node.attributes),
+    "update": lambda graph, node, ids: graph.update(ids[0], ids[1], *node.attributes),
+    "gather": lambda graph, node, ids: graph.gather(ids[0], ids[1:], node.attributes),
+    "reduce": lambda graph, node, ids: graph.reduce(ids[0], _REDUCTIONS[node.attributes[0]], node.attributes[1]),
+    "scan": lambda graph, node, ids: graph.scan(ids[0], _REDUCTIONS[node.attributes[0]], node.attributes[1]),
+}
+
+
+class Output(NamedTuple):
+    node: Node
+    strides: Strides
+
+
+class Placement(NamedTuple):
+    """How kernels see an input."""
+
+    element_strides: Strides
+    passing: _thor.Passing
+    staged: bool  #: Whether it must first be copied to that layout.
+
+
+def place(source: Source, on_host: bool) -> Placement:
+    array = source.array
+    if source.by_value:
+        return Placement((), _thor.Passing.by_value, False)
+    if source.abstract:
+        return Placement(layout.dense(array.shape, 1), _thor.Passing.aligned_pointer, False)
+    usable = array.flags.aligned and array.dtype.isnative and not source.isolated
+    if usable and on_host:
+        return Placement(tuple(stride // array.itemsize for stride in array.strides), _thor.Passing.pointer, False)
+    order = layout.copy_order(array.shape, array.strides, array.itemsize)
+    usable = usable and layout.is_dense(array.shape, array.strides, array.itemsize, order)
+    passing = _thor.Passing.pointer if on_host else _thor.Passing.aligned_pointer
+    return Placement(layout.dense(array.shape, 1, order), passing, not usable)
+
+
+class Lowered:
+    """A library graph, and where its inputs come from."""
+
+    def __init__(
+        self, nodes: list[Node], outputs: Sequence[Output], overwrites: Sequence[tuple[Node, Node]], on_host: bool
+    ) -> None:
+        """`nodes` lists operands first. Each of `overwrites` is an input and the value to store over it."""
+        self.graph = graph = _thor.Graph()
+        self.sources: list[Source] = []
+        self._staged: list[bool] = []
+        ids: dict[Node, int] = {}
+        for node in nodes:
+            if node.op == "input":
+                ids[node] = self._add_input(node, on_host)
+                continue
+            operands = [ids[operand] for operand in node.operands]
+            rule = _RULES.get(node.op)
+            ids[node] = rule(graph, node, operands) if rule else graph.elementwise(_OPS[node.op], operands)
+        for node, strides in outputs:
+            graph.add_output(ids[node], [stride // node.dtype.itemsize for stride in strides])
+        for target, node in overwrites:
+            graph.overwrite_input(self.sources.index(target.attributes), ids[node])
+
+    def _add_input(self, node: Node, on_host: bool) -> int:
+        strides, passing, staged = place(node.attributes, on_host)
+        self.sources.append(node.attributes)
+        self._staged.append(staged)
+        return self.graph.input(NATIVE[node.dtype], node.shape, strides, passing)
+
+    def load(self, device: str | None, fast_math: bool = False) -> _thor.Program:
+        """Compiles for `device`; with none, the reference interpreter will run it."""
+        return _thor.Program(self.graph, self._staged, None if device is None else _thor.find_device(device), fast_math)

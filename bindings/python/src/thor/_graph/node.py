@@ -1,0 +1,194 @@
+"""Immutable, explicitly typed values, mirroring the library's graph. Callers check shapes and insert casts."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from thor import _dtypes
+from thor._dtypes import BOOL, INT64, Array, DType
+
+Shape: TypeAlias = tuple[int, ...]
+#: For each axis of a view's source: an offset, the result axis that runs along it (or `FIXED`), and the step.
+Coordinates: TypeAlias = tuple[tuple[int, int, int], ...]
+FIXED = -1
+#: In a gather, marks a source axis that an index array selects from.
+INDEXED = -1
+
+_PREDICATES = frozenset({"equal", "not_equal", "less", "less_equal", "isnan", "isinf", "isfinite", "signbit"})
+_serials = itertools.count()
+
+
+class Source:
+    """The memory behind an input node."""
+
+    __slots__ = ("array", "device")
+
+    #: Whether it is a scalar that is copied into the kernels' parameters.
+    by_value = False
+    #: Whether each call of a jitted function brings other contents, which Python therefore may not read.
+    varying = False
+    #: Whether it is only a shape and dtype, for planning.
+    abstract = False
+    #: Whether a run must work on a private copy.
+    isolated = False
+
+    def __init__(self, array: Array, device: str = "cpu") -> None:
+        self.array = array
+        self.device = device
+
+    def read(self) -> Array:
+        """The contents, for a computation that happens now."""
+        return self.array
+
+
+class Node:
+    __slots__ = ("attributes", "dtype", "op", "operands", "serial", "shape", "varying")
+
+    def __init__(self, op: str, operands: tuple[Node, ...], attributes: Any, shape: Shape, dtype: DType) -> None:
+        self.op = op
+        self.operands = operands
+        self.attributes = attributes
+        self.shape = shape
+        self.dtype = dtype
+        self.serial = next(_serials)
+        self.varying = False
+        for operand in operands:
+            if operand.varying:
+                self.varying = True
+
+    def settle(self, source: Source) -> None:
+        """Replaces the expression by its computed value, which frees everything behind it."""
+        self.op, self.attributes, self.operands = "input", source, ()
+
+
+def reachable(roots: Iterable[Node]) -> list[Node]:
+    """`roots` and all that they read, operands first."""
+    pending = list(roots)
+    seen = set(pending)
+    while pending:
+        for operand in pending.pop().operands:
+            if operand not in seen:
+                seen.add(operand)
+                pending.append(operand)
+    return sorted(seen, key=lambda node: node.serial)
+
+
+def read(source: Source, dtype: DType) -> Node:
+    node = Node("input", (), source, source.array.shape, dtype)
+    node.varying = source.varying
+    return node
+
+
+def constant(value: float, dtype: DType, shape: Shape = (), operation: str = "constant") -> Node:
+    return Node("constant", (), _dtypes.to_bits(value, dtype, operation), shape, dtype)
+
+
+def constant_like(value: float, model: Node) -> Node:
+    return constant(value, model.dtype, model.shape)
+
+
+def constant_from(element: Array, dtype: DType, shape: Shape) -> Node:
+    """`element` has one item."""
+    with np.errstate(all="ignore"):
+        return Node("constant", (), int.from_bytes(element.astype(dtype).tobytes(), "little"), shape, dtype)
+
+
+def iota(length: int) -> Node:
+    return Node("iota", (), None, (length,), INT64)
+
+
+def elementwise(op: str, *operands: Node) -> Node:
+    last = operands[-1]
+    return Node(op, operands, None, last.shape, BOOL if op in _PREDICATES else last.dtype)
+
+
+def cast(node: Node, dtype: DType) -> Node:
+    if node.dtype is dtype:
+        return node
+    if node.op == "constant":
+        return constant_from(_dtypes.from_bits(node.attributes, node.dtype), dtype, node.shape)
+    return Node("astype", (node,), None, node.shape, dtype)
+
+
+def view(node: Node, shape: Shape, coordinates: Coordinates) -> Node:
+    if node.op == "constant":
+        return Node("constant", (), node.attributes, shape, node.dtype)
+    if shape == node.shape and all(entry == (0, axis, 1) for axis, entry in enumerate(coordinates)):
+        return node
+    return Node("view", (node,), coordinates, shape, node.dtype)
+
+
+def broadcasting(source: Shape, shape: Shape) -> Coordinates:
+    first = len(shape) - len(source)
+    return tuple((0, axis, 1) if extent == shape[axis] else (0, FIXED, 0) for axis, extent in enumerate(source, first))
+
+
+def broadcast(node: Node, shape: Shape) -> Node:
+    return node if node.shape == shape else view(node, shape, broadcasting(node.shape, shape))
+
+
+def spread(node: Node, shape: Shape, axes: Sequence[int]) -> Node:
+    """Broadcasts to `shape`, with axis `k` of `node` along `axes[k]`."""
+    pairs = zip(node.shape, axes, strict=True)
+    return view(node, shape, tuple((0, axis, 1) if extent == shape[axis] else (0, FIXED, 0) for extent, axis in pairs))
+
+
+def regrouping(source: Shape, shape: Shape) -> Coordinates | None:
+    """A reshape as a view, if it only adds and drops axes of extent one."""
+    kept = [axis for axis, extent in enumerate(shape) if extent != 1]
+    if [shape[axis] for axis in kept] != [extent for extent in source if extent != 1]:
+        return None
+    axes = iter(kept)
+    return tuple((0, FIXED, 0) if extent == 1 else (0, next(axes), 1) for extent in source)
+
+
+def reshape(node: Node, shape: Shape) -> Node:
+    if node.shape == shape:
+        return node
+    coordinates = regrouping(node.shape, shape)
+    if coordinates is not None or node.op == "constant":
+        return view(node, shape, coordinates or ())
+    return Node("reshape", (node,), None, shape, node.dtype)
+
+
+def flatten(node: Node) -> Node:
+    return reshape(node, (math.prod(node.shape),))
+
+
+def concat(pieces: Sequence[Node], axis: int) -> Node:
+    pieces = [piece for piece in pieces if piece.shape[axis] > 0] or pieces[:1]
+    first = pieces[0]
+    if len(pieces) == 1:
+        return first
+    shape = with_extent(first.shape, axis, sum(piece.shape[axis] for piece in pieces))
+    return Node("concat", tuple(pieces), axis, shape, first.dtype)
+
+
+def update(base: Node, values: Node, starts: Shape, steps: Shape) -> Node:
+    if values.shape == base.shape and not any(starts):
+        return values
+    return Node("update", (base, values), (starts, steps), base.shape, base.dtype)
+
+
+def gather(source: Node, indices: Sequence[Node], result_axes: Sequence[int]) -> Node:
+    return Node("gather", (source, *indices), tuple(result_axes), indices[0].shape, source.dtype)
+
+
+def reduce(node: Node, kind: str, axes: tuple[int, ...]) -> Node:
+    if not axes:
+        return node
+    shape = tuple(extent for axis, extent in enumerate(node.shape) if axis not in axes)
+    return Node("reduce", (node,), (kind, axes), shape, INT64 if kind.startswith("arg") else node.dtype)
+
+
+def scan(node: Node, kind: str, axis: int) -> Node:
+    return Node("scan", (node,), (kind, axis), node.shape, node.dtype)
+
+
+def with_extent(shape: Shape, axis: int, extent: int) -> Shape:
+    return (*shape[:axis], extent, *shape[axis + 1 :])

@@ -1,0 +1,188 @@
+"""`thor.jit`. The native module runs warm calls by itself, and comes here for everything else."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, overload
+
+from thor import _host, _thor
+from thor._dtypes import Array
+from thor._errors import entry_point
+from thor._graph.lowering import Lowered
+from thor._tracing.recording import Call, Recording, record
+from thor._tracing.results import Recipe
+
+
+@dataclasses.dataclass
+class Traced:
+    """What the native module keeps of a trace. Operands are numbered: arguments, captures, constants, outputs."""
+
+    program: _thor.Program | None
+    sources: list[int]  #: The operand for each input of the program.
+    constants: list[Array]
+    result: Recipe
+    written: list[int]
+    pinned: list[int]
+    guards: list[Any]
+    captured: list[Any]
+    types: list[type]
+    reusable: bool
+
+
+class Tracer:
+    """The Python side of one jitted function."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        device: str | None = None,
+        fast_math: bool = False,
+        static_argnames: Iterable[str] = (),
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"jit: needs a function, not a {type(function).__name__}. Options are keyword arguments.")
+        self.function = function
+        self.device = device
+        self.fast_math = fast_math
+        self.static_names = [static_argnames] if isinstance(static_argnames, str) else list(static_argnames)
+        self.static_positions = _positions_of(self.static_names, function)
+        self._name = getattr(function, "__qualname__", type(function).__name__)
+        self._lock, self._lock_owner = threading.RLock(), os.getpid()
+        self._has_warned = False
+
+    def wrap(self) -> _thor.Jitted:
+        jitted = _thor.Jitted(self)
+        functools.update_wrapper(jitted, self.function, updated=("__dict__",) * inspect.isfunction(self.function))
+        jitted.plan = self.plan
+        return jitted
+
+    @entry_point
+    def plan(self, /, *args: Any, target: str = "cpu", **kwargs: Any) -> _thor.Plan:
+        """The kernels that a call with these arrays or specs would run on `target`. It needs no such device."""
+        graph = self.lower(list(args), kwargs, on_host=not target.startswith("sm_")).graph
+        return _thor.make_plan(graph, target, self.fast_math)
+
+    def lower(self, args: list[Any], kwargs: dict[str, Any], on_host: bool = True) -> Lowered:
+        with record(self._call(args, kwargs, allows_specs=True), self.device) as recording:
+            return recording.lower(on_host)
+
+    def load(self, lowered: Lowered, device: str) -> _thor.Program:
+        return lowered.load(device, self.fast_math)
+
+    def _call(self, args: list[Any], kwargs: dict[str, Any], allows_specs: bool) -> Call:
+        return Call(self.function, args, kwargs, {*self.static_positions, *self.static_names}, allows_specs)
+
+    def _compile(self, recording: Recording) -> Traced:
+        trace = recording.trace
+        lowered = recording.lower(on_host=recording.device == "cpu")
+        operands = {argument: argument.operand for argument in trace.arguments}
+        constants = [source for source in lowered.sources if source not in operands]
+        numbers = operands | {source: number for number, source in enumerate(constants, trace.operand_count)}
+        recording.results.number_outputs_from(trace.operand_count + len(constants))
+        computes = recording.results.outputs or recording.written
+        return Traced(
+            program=self.load(lowered, recording.device) if computes else None,
+            sources=[numbers[source] for source in lowered.sources],
+            constants=[source.array for source in constants],
+            result=recording.results.recipe,
+            written=[argument.operand for argument in recording.written],
+            pinned=[argument.operand for argument in trace.arguments if argument.is_pinned],
+            guards=recording.captures.guards,
+            captured=recording.captures.arrays,
+            types=recording.types,
+            reusable=not trace.is_random,
+        )
+
+    # The native module calls the rest.
+
+    @entry_point
+    def specialize(self, args: list[Any], kwargs: dict[str, Any]) -> Traced:
+        with record(self._call(args, kwargs, allows_specs=False), self.device) as recording:
+            traced = self._compile(recording)
+        if not traced.reusable and not self._has_warned:
+            self._has_warned = True
+            _host.warn(
+                f"jit: {self._name} draws from NumPy's random generators, so it is traced again on every call. "
+                "Draw the numbers outside and pass them in."
+            )
+        return traced
+
+    def inline(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        """A call from a function that is being traced becomes part of that trace."""
+        return self.function(*args, **kwargs)
+
+    def lock(self) -> threading.RLock:
+        if self._lock_owner != os.getpid():  # The thread that held it may not have survived a fork.
+            self._lock, self._lock_owner = threading.RLock(), os.getpid()
+        return self._lock
+
+    def bind(self, jitted: _thor.Jitted, instance: Any) -> Any:
+        method: Any = functools.partial(jitted, instance)
+        functools.update_wrapper(method, self.function, updated=())
+        del method.__wrapped__  # Its signature has a `self`.
+        method.plan = functools.partial(self.plan, instance)
+        return method
+
+    def describe(self, jitted: _thor.Jitted) -> str:
+        return f"<jitted function {self._name}>"
+
+    def reduce(self, jitted: _thor.Jitted) -> Any:
+        """Pickles by name where the name leads here, as a decorated function's does."""
+        module = sys.modules.get(getattr(self.function, "__module__", ""))
+        if functools.reduce(lambda holder, name: getattr(holder, name, None), self._name.split("."), module) is jitted:
+            return self._name
+        options = {"device": self.device, "fast_math": self.fast_math, "static_argnames": self.static_names}
+        return functools.partial(jit, **options), (self.function,)  # type: ignore[arg-type]
+
+
+def _positions_of(names: list[str], function: Callable[..., Any]) -> list[int]:
+    if not names:
+        return []
+    parameters = inspect.signature(function).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    for name in names:
+        if name not in parameters and not takes_any:
+            raise ValueError(f"jit: static_argnames has {name!r}, but the parameters are {', '.join(parameters)}.")
+    positional = [name for name, parameter in parameters.items() if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
+    return [positional.index(name) for name in names if name in positional]
+
+
+@overload
+def jit(
+    fn: Callable[..., Any], *, device: Any = None, fast_math: bool = False, static_argnames: Iterable[str] = ()
+) -> _thor.Jitted: ...
+
+
+@overload
+def jit(
+    *, device: Any = None, fast_math: bool = False, static_argnames: Iterable[str] = ()
+) -> Callable[[Callable[..., Any]], _thor.Jitted]: ...
+
+
+@entry_point
+def jit(
+    fn: Callable[..., Any] | None = None,
+    *,
+    device: Any = None,
+    fast_math: bool = False,
+    static_argnames: Iterable[str] = (),
+) -> Any:
+    """Compiles a NumPy function into fused kernels, once for each signature that it is called with.
+
+    Args:
+        fn: The function. Without one, this returns a decorator.
+        device: Where to run: `"cpu"`, `"cuda"` or `"cuda:N"`. By default, where the inputs are.
+        fast_math: Allows rewrites that change the rounding of elementwise arithmetic.
+        static_argnames: Parameters whose floats and NumPy scalars are constants of the trace.
+
+    The result's `plan(*args, target="cpu")` shows the kernels without running them.
+    """
+    if fn is None:
+        return functools.partial(jit, device=device, fast_math=fast_math, static_argnames=static_argnames)
+    return Tracer(fn, None if device is None else str(device), bool(fast_math), static_argnames).wrap()

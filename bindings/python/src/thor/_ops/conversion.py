@@ -1,0 +1,130 @@
+"""Making tensors from other arrays, changing their dtype, and computing lazy ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from thor import _dtypes, _nest, _thor
+from thor._array import memory
+from thor._array import operands as convert
+from thor._array.context import context
+from thor._array.dispatch import implements
+from thor._array.stand_in import resolve
+from thor._array.tensor import Tensor
+from thor._dtypes import Array
+from thor._errors import describe, entry_point
+from thor._foreign import as_numpy, is_foreign_array
+from thor._graph import node as nodes
+from thor._ops import views
+
+
+def placed(x: Tensor, device: Any) -> Tensor:
+    """`x` on `device`. In a trace, `jit` alone decides where things run."""
+    if device is None:
+        return x
+    name = _thor.find_device(str(device)).name
+    if context.trace is not None or x.device.name == name:
+        return x
+    return convert.holding(memory.value_of(x, "asarray").copy(order="K"), "asarray", name)
+
+
+def _sharing(array: Array) -> Tensor:
+    """A tensor whose writes reach `array`."""
+    tensor = convert.holding(array, "asarray")
+    tensor._writeable = array.flags.writeable
+    tensor._on_write = memory.write_through
+    return tensor
+
+
+@implements(np.asarray, np.asanyarray)
+def asarray(
+    obj: Any, /, dtype: Any = None, order: str | None = None, *, device: Any = None, copy: bool | None = None
+) -> Tensor:
+    """`obj` as a tensor. Foreign memory is copied, so that later writes to it change nothing, unless `copy=False`."""
+    obj = resolve(obj)
+    dtype = None if dtype is None else _dtypes.require(dtype, "asarray")
+    if type(obj) is not Tensor and is_foreign_array(type(obj)):
+        obj = as_numpy(obj)
+    if type(obj) is Tensor:
+        x = obj
+    elif convert.holds_symbolic(obj):
+        x = convert.as_tensor(obj, "asarray")
+    elif copy is False:
+        x = _sharing(np.asarray(obj, copy=False))
+    else:
+        convert.check_array_type(obj, "asarray")
+        x = convert.copy_of(np.asarray(obj, dtype=dtype), "asarray")
+    flags = x.flags
+    fits = {"C": flags.c_contiguous, "F": flags.f_contiguous}.get(order or "K", True) and (
+        dtype is None or dtype is x.dtype
+    )
+    converted = (
+        x
+        if fits and not copy and not x._is_scalar
+        else _converted(x, x.dtype if dtype is None else dtype, order or "K")
+    )
+    converted = placed(converted, device)
+    if copy is False and converted is not x and not x._is_scalar:
+        raise ValueError(f"asarray: {describe(x)} cannot be converted without a copy. Use copy=None.")
+    return converted
+
+
+def _converted(x: Tensor, dtype: Any, order: str) -> Tensor:
+    return Tensor(nodes.cast(x._read(), dtype), x._order(order))
+
+
+@implements(np.array)
+def _array(
+    object: Any, dtype: Any = None, *, copy: bool | None = True, order: str = "K", subok: bool = False, ndmin: int = 0
+) -> Tensor:
+    return views.at_least(asarray(object, dtype, order, copy=copy), ndmin)
+
+
+implements(np.ascontiguousarray)(lambda a, dtype=None: views.at_least(asarray(a, dtype, "C"), 1))
+implements(np.asfortranarray)(lambda a, dtype=None: views.at_least(asarray(a, dtype, "F"), 1))
+
+
+@entry_point
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Tensor:
+    """A tensor from any library's array. As with `asarray`, it shares memory only if `copy=False`."""
+    if not hasattr(x, "__dlpack__"):
+        raise AttributeError(f"from_dlpack: a {type(x).__name__} has no __dlpack__ method. Use thor.asarray.")
+    return asarray(x, device=device, copy=copy)
+
+
+@implements(np.astype)
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Tensor:
+    """`x` converted to `dtype`."""
+    return placed(_astype_method(convert.as_tensor(x, "astype"), dtype, copy=copy), device)
+
+
+@implements(np.ndarray.astype)
+def _astype_method(
+    x: Tensor, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Tensor:
+    dtype = _dtypes.require(dtype, "astype", x.shape)
+    if casting != "unsafe" and not np.can_cast(x.dtype, dtype, casting):
+        raise TypeError(f"astype: cannot cast {describe(x)} to {dtype} with casting rule '{casting}'.")
+    if x._is_scalar:
+        return convert.result(nodes.cast(x._read(), dtype))
+    return _converted(x, dtype, order) if copy else asarray(x, dtype, order)
+
+
+@implements(np.copy)
+def _copy(x: Any, /, order: str = "K", subok: bool = False) -> Tensor:
+    return asarray(x, order=order, copy=True)
+
+
+@implements(np.ndarray.copy)
+def _copy_method(x: Tensor, order: str = "C") -> Tensor:
+    return x if x._is_scalar else _converted(x, x.dtype, order)
+
+
+@entry_point
+def eval(*tensors: Any) -> Any:
+    """Computes lazy tensors, or nests of them, together, so that they share work. Returns what it was given."""
+    if context.trace is None:
+        memory.materialize([leaf for leaf in _nest.leaves(tensors) if type(leaf) is Tensor])
+    return tensors[0] if len(tensors) == 1 else tensors

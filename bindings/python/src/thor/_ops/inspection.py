@@ -1,0 +1,68 @@
+"""Questions about shapes and dtypes, which never need a value."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from thor import _dtypes
+from thor._array import operands as convert
+from thor._array.dispatch import implements
+from thor._array.weak_float import WeakFloat
+from thor._dtypes import DType
+from thor._errors import entry_point
+
+
+def _dtype_or_number(value: Any) -> Any:
+    if type(value) is WeakFloat:
+        return 0.0
+    if isinstance(value, str):
+        return _dtypes.require(value, "dtype")
+    return value.dtype if type(value) in convert.SYMBOLIC or isinstance(value, np.ndarray) else value
+
+
+@implements(np.result_type)
+def result_type(*arrays_and_dtypes: Any) -> DType:
+    """The dtype that NumPy's promotion gives."""
+    return np.result_type(*map(_dtype_or_number, arrays_and_dtypes))
+
+
+@implements(np.can_cast)
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
+    """Whether NumPy's rule `casting` allows the conversion."""
+    return bool(np.can_cast(_dtype_or_number(from_), _dtype_or_number(to), casting))
+
+
+@entry_point
+def finfo(type: Any, /) -> Any:
+    """The limits of a floating-point dtype."""
+    dtype = np.dtype(_dtype_or_number(type))
+    if dtype.name != "bfloat16":
+        return np.finfo(dtype)
+    import ml_dtypes
+
+    return ml_dtypes.finfo(dtype)
+
+
+@entry_point
+def iinfo(type: Any, /) -> Any:
+    """The limits of an integer dtype."""
+    return np.iinfo(_dtype_or_number(type))
+
+
+@entry_point
+def isdtype(dtype: Any, kind: Any) -> bool:
+    """Whether `dtype` is the dtype `kind`, or of a kind such as `"real floating"`, or any of a tuple of these."""
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, one) for one in kind)
+    if not isinstance(kind, str):
+        return bool(np.dtype(dtype) == np.dtype(kind))
+    return bool(np.isdtype(_dtypes.widened(np.dtype(dtype)), kind))
+
+
+implements(np.shape)(lambda a: convert.as_tensor(a, "shape").shape)
+implements(np.ndim)(lambda a: convert.as_tensor(a, "ndim").ndim)
+implements(np.size)(lambda a, axis=None: np.size(np.broadcast_to(False, np.shape(a)), axis))
+implements(np.iscomplexobj)(lambda x: False)
+implements(np.isrealobj)(lambda x: True)

@@ -1,0 +1,25 @@
+"""For Thor's own tests."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from thor import _thor
+from thor._graph.lowering import Lowered
+from thor._jit import Tracer
+
+
+class _InterpretingTracer(Tracer):
+    def load(self, lowered: Lowered, device: str) -> _thor.Program:
+        return lowered.load(None)
+
+
+def interpreted(fn: Callable[..., Any], *, static_argnames: Iterable[str] = ()) -> _thor.Jitted:
+    """Like `thor.jit(fn)`, but the reference interpreter runs the graph as it was traced."""
+    return _InterpretingTracer(fn, static_argnames=static_argnames).wrap()
+
+
+def graph_text(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> str:
+    """The graph that `fn` traces to, before any pass."""
+    return str(Tracer(fn).lower(list(args), kwargs).graph)

@@ -1,0 +1,120 @@
+"""Tracing one call, from its Python arguments to a graph."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+from thor import _foreign, _nest
+from thor._array.memory import escaped_error
+from thor._array.stand_in import original
+from thor._array.tensor import Tensor
+from thor._errors import describe
+from thor._graph.evaluation import common_device
+from thor._graph.lowering import Lowered
+from thor._graph.node import reachable
+from thor._spec import Spec
+from thor._tracing.argument import Argument
+from thor._tracing.captures import Captures
+from thor._tracing.results import Results
+from thor._tracing.trace import Trace, is_array, is_numpy_number
+
+_MACHINE_INTEGERS = range(-(2**63), 2**63)
+
+
+@dataclasses.dataclass
+class Call:
+    function: Callable[..., Any]
+    args: list[Any]
+    kwargs: dict[str, Any]
+    #: The positions and names of the arguments in which floats and NumPy scalars are static too.
+    static: Collection[int | str]
+    allows_specs: bool
+
+
+@dataclasses.dataclass
+class _Static:
+    """Holds the place of a static argument, in which captured arrays are about to be replaced."""
+
+    number: int
+
+
+class Recording:
+    """A finished trace."""
+
+    def __init__(self, call: Call, trace: Trace, device: str | None) -> None:
+        self.trace = trace
+        self.types: list[type] = []
+        self._call = call
+        self._statics: list[Any] = []
+        args = [self._symbolic(value, position in call.static) for position, value in enumerate(call.args)]
+        kwargs = {}
+        for name, value in call.kwargs.items():
+            self._statics.append(name)
+            kwargs[name] = self._symbolic(value, name in call.static)
+        passed = [argument.origin for argument in trace.arguments]
+        inputs_device = common_device(argument.device for argument in trace.arguments)
+
+        with Captures(trace, call.function, self._statics) as self.captures, trace.active():
+            statics = self.captures.statics
+            args, kwargs = _nest.map_leaves(lambda x: statics[x.number] if type(x) is _Static else x, (args, kwargs))
+            returned = self.captures.function(*args, **kwargs)
+            self.results = Results(returned, trace.arguments, _foreign.result_converter(passed, inputs_device))
+        self.device = device or common_device(argument.device for argument in trace.arguments)
+        self.written = [argument for argument in trace.arguments if argument.is_written]
+
+    def lower(self, on_host: bool) -> Lowered:
+        outputs = self.results.outputs
+        overwrites = [(argument.node, argument.tensor._node) for argument in self.written]
+        nodes = reachable(itertools.chain((output.node for output in outputs), *overwrites))
+        own = set(self.trace.arguments)
+        for node in nodes:
+            if isinstance(node.attributes, Argument) and node.attributes.varying and node.attributes not in own:
+                raise escaped_error(node)
+        return Lowered(nodes, outputs, overwrites, on_host)
+
+    def _symbolic(self, value: Any, is_static: bool) -> Any:
+        """Numbers operands and static values in the order that the native module does."""
+        value = original(value)
+        self.types.append(type(value))
+        if isinstance(value, dict):
+            entries = {}
+            for key in value:
+                self._symbolic(key, True)
+                entries[key] = self._symbolic(value[key], is_static)
+            return _nest.constructor(value)(entries)
+        if isinstance(value, (tuple, list)):
+            return _nest.constructor(value)([self._symbolic(item, is_static) for item in value])
+        if value is None or type(value) is bool or (type(value) is int and value in _MACHINE_INTEGERS):
+            return value
+        if type(value) is float:
+            return value if is_static else self.trace.add_float(value)
+        if is_numpy_number(value):
+            return value if is_static else self.trace.add_scalar(value)
+        if is_array(value) or type(value) is Spec:
+            return self._array(value, is_static)
+        if hasattr(type(value), "__array__") and not isinstance(value, (str, bytes)):
+            raise TypeError(f"jit: cannot take a {type(value).__name__} as an argument. Convert it with np.asarray.")
+        self._statics.append(value)
+        return _Static(len(self._statics) - 1)
+
+    def _array(self, value: Any, is_static: bool) -> Tensor:
+        if is_static:
+            raise TypeError(f"jit: an array, {describe(value)}, cannot be static. Take it out of static_argnames.")
+        if type(value) is not Spec:
+            return self.trace.add_array(value)
+        if not self._call.allows_specs:
+            raise TypeError(f"jit: {value} has no contents to compute with. Pass an array, or call .plan() with it.")
+        return self.trace.add_spec(value)
+
+
+@contextlib.contextmanager
+def record(call: Call, device: str | None) -> Iterator[Recording]:
+    trace = Trace(call.function)
+    try:
+        yield Recording(call, trace, device)
+    finally:
+        trace.close()

@@ -1,0 +1,126 @@
+"""One run of a function on tensors."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from thor import _dtypes, _foreign, _thor
+from thor._array import operands as convert
+from thor._array.context import context
+from thor._array.stand_in import original
+from thor._array.storage import Storage
+from thor._array.tensor import Tensor
+from thor._array.weak_float import WeakFloat
+from thor._dtypes import FLOAT64, Array
+from thor._graph.node import Node
+from thor._spec import Spec
+from thor._tracing import aliasing, numpy_patch
+from thor._tracing.argument import Argument
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or _foreign.is_foreign_array(type(value))
+
+
+def is_numpy_number(value: Any) -> bool:
+    """Agrees with the native module on which scalars are operands."""
+    return (
+        isinstance(value, np.generic)
+        and value.itemsize <= 8
+        and (value.dtype.kind in "biufc" or value.dtype.isbuiltin == 2)
+    )
+
+
+class Trace:
+    """The inputs of the function being traced."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+        self.arguments: list[Argument] = []
+        #: Whether the function drew random numbers, so that the trace is right for this call only.
+        self.is_random = False
+        self.operand_count = 0
+        self._captured: dict[int, Tensor | None] = {}
+        self._constants: dict[int, tuple[Array, Tensor]] = {}
+        self._aliases: dict[Argument, list[Argument]] = {}
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        _thor.count_trace()
+        with numpy_patch.installed():
+            context.trace = self
+            _thor.set_tracing(True)
+            try:
+                yield
+            finally:
+                context.trace = None
+                _thor.set_tracing(False)
+
+    def add_float(self, value: float) -> WeakFloat:
+        return WeakFloat(self._add(np.array(value), FLOAT64, by_value=True, varying=False).node, value)
+
+    def add_scalar(self, value: np.generic) -> Tensor:
+        return self._add(np.array(value), _dtypes.require(value.dtype, "jit", ()), by_value=True).tensor
+
+    def add_spec(self, spec: Spec) -> Tensor:
+        return self._add(np.broadcast_to(np.zeros((), spec.dtype), spec.shape), spec.dtype, abstract=True).tensor
+
+    def add_array(self, value: Any) -> Tensor:
+        convert.check_array_type(value, "jit")
+        array, device = _foreign.borrow(value)
+        argument = self._add(array, _dtypes.require(array.dtype, "jit", array.shape), device)
+        argument.origin = value
+        return argument.tensor
+
+    def add_captured(self, value: Any) -> None:
+        """An array that Thor cannot take is an error only if the function uses it."""
+        try:
+            self._captured[id(value)] = self.add_array(value)
+        except TypeError:
+            self._captured[id(value)] = None
+            self.operand_count += 1
+
+    def captured(self, value: Any) -> Any:
+        """What a stand-in for `value` means in this trace."""
+        if id(value) not in self._captured:
+            return numpy_patch.replacement(value)
+        tensor = self._captured[id(value)]
+        return self.add_array(value) if tensor is None else tensor
+
+    def constant(self, array: Array, operation: str) -> Tensor:
+        """A copy of an array that the function met; one for all uses, unless it changes between them."""
+        if self._captured.get(id(original(array))) is not None:
+            return self.captured(array)  # type: ignore[no-any-return]
+        _, tensor = self._constants.get(id(array), (None, None))
+        if tensor is None or not _holds(tensor, array):
+            tensor = convert.copy_of(array, operation)
+            self._constants[id(array)] = array, tensor
+        return Tensor(tensor._node, tensor._order())
+
+    def close(self) -> None:
+        for argument in self.arguments:
+            argument.retire()
+
+    def _add(self, array: Array, dtype: _dtypes.DType, device: str = "cpu", **traits: bool) -> Argument:
+        argument = Argument(self.operand_count, array, dtype, device, **traits)
+        argument.tensor._on_write = functools.partial(self._show_write, argument)
+        self.arguments.append(argument)
+        self.operand_count += 1
+        return argument
+
+    def _show_write(self, written: Argument, root: Storage, previous: Node) -> None:
+        if written not in self._aliases:
+            self._aliases[written] = aliasing.find_aliases(written, self.arguments)
+        written.is_written = True
+        for alias in self._aliases[written]:
+            aliasing.show_write(written, alias)
+
+
+def _holds(tensor: Tensor, array: Array) -> bool:
+    copy = tensor._memory
+    return copy is not None and (copy.shape, copy.dtype, copy.tobytes()) == (array.shape, array.dtype, array.tobytes())
