@@ -25,7 +25,7 @@ double count_evaluations(const FusionContext& context, const Group& group, const
   }
   // The iterations of one short loop run side by side, and share what does not depend on it.
   for (const LoopId loop : std::views::reverse(group.loops))
-    if (kernel::contains(loops & ~used, loop) && group.exprs.extent(loop) <= kernel::kShortExtent)
+    if (kernel::contains(loops & ~group.loops_of(demand), loop) && group.exprs.extent(loop) <= kernel::kShortExtent)
       return group.evaluations(demand, loops & ~kernel::only(loop));
   return group.evaluations(demand, loops);
 }
