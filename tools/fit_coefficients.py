@@ -169,6 +169,10 @@ def polynomial(fit: Fit) -> Iterator[str]:
         minimax(fit.target, fit.weight, *fit.interval(bits), terms) if terms else ([], mpf(0))
         for bits, terms in zip((SINGLE, DOUBLE), fit.terms, strict=True)
     ]
+    if fit.name == "Sin":
+        # Leaning up by one last place at pi / 2 lets every peak reach 1, where the kernel clamps it.
+        for bits, (coefficients, _) in zip((SINGLE, DOUBLE), results, strict=True):
+            coefficients[2] += mp.ldexp((mp.pi / 2) ** -7, -bits)
     errors = " and ".join(f"2^{float(mp.log(error, 2)):.1f}" for _, error in results if error)
     yield from table(fit.name, f"{fit.formula}, within {errors}.", results[0][0], results[1][0])
 

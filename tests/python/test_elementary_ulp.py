@@ -64,7 +64,7 @@ def test_every_half_is_within_one_step(device, rng, half):
 def test_a_result_depends_on_neither_its_neighbours_nor_the_vector_width(device, rng, dtype):
     @thor.jit(device=device)
     def functions(x, y):
-        return [np.exp(x), np.log1p(x), np.tanh(x), thor.erf(x), thor.rsqrt(x), np.sin(x), np.asin(x), x**y]
+        return [np.exp(x), np.log1p(x), np.tanh(x), thor.erf(x), thor.rsqrt(x), np.sin(x), np.asin(x), np.exp2(y)]
 
     x, y = (values[::37].copy() for values in ulp.operands_for("pow", rng, dtype, 10_000))
     together = np.array(functions(x, y))
@@ -87,11 +87,20 @@ def test_answers_that_everyone_knows_are_exact(dtype):
     assert at(np.pow, [10, 3, -2, 4, 9], [3, 4, 5, 0.5, 1.5]) == [1000, 81, -32, 2, 27]
     assert at(np.hypot, [3, 5], [4, -12]) == [5, 13]
     assert at(np.sin, [0, np.pi / 2, -np.pi / 2]) == [0, 1, -1]
-    assert at(np.cos, [0, np.pi, 2 * np.pi]) == [1, -1, 1]
+    assert at(np.cos, np.pi * np.arange(100)) == [1, -1] * 50
     assert at(np.exp, [0]) == at(np.cosh, [0]) == at(thor.rsqrt, [1]) == [1]
     assert at(np.log, [1]) == at(np.acos, [1]) == at(np.acosh, [1]) == [0]
     assert at(np.tanh, [20, -1e9]) == at(thor.erf, [6, -1e9]) == [1, -1]
     assert at(thor.sigmoid, [-1000, 0, 40]) == [0, 0.5, 1]
+
+
+@pytest.mark.parametrize("dtype", REALS)
+def test_powers_that_the_dtype_can_hold_are_exact(dtype):
+    limit = 2 ** (np.finfo(dtype).nmant + 1)
+    cases = [(base, n, base**n) for base in range(2, 3000) for n in range(1, 54) if base**n <= limit]
+    cases += [(base * base, n / 2, power) for base, n, power in cases]
+    x, y, expected = np.array(cases, dtype).T
+    assert_same(thor.jit(lambda x, y: x**y)(x, y), expected)
 
 
 @pytest.mark.parametrize("dtype", REALS)

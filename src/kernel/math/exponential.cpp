@@ -25,22 +25,19 @@ double overflow(Expr x) { return exponent_bias(x) + 1.25; }
 /// AVX-512 needs no limit: the polynomial is positive everywhere, and `Scale` by infinity gives infinity even for NaN.
 Expr limited(Expr x, double unit) { return x.features().avx512 ? x : min(overflow(x) * unit, x); }
 
-/// `2^n exp(r)`. Lanes that vanish are zeroed without a multiplication that underflows, which would be slow.
-Expr reconstruct(const Rounded& n, Expr r, Expr vanishes) {
-  if (!r.features().avx512) {
-    const Expr near_one = mul_add(polynomial(r, kExp), r, 1);
-    return scale(select(vanishes, 0, near_one), max(underflow(r), n.value));
-  }
-  const Expr step = lookup(n.shifted, kPowersOfTwo.like(r));
-  const Expr slope = polynomial(r, kExpStep);
-  return select(vanishes, 0, native(Native::Scale, {mul_add(step * r, slope, step), n.value}));
+/// `x * 2^n`. Lanes that vanish are zeroed without a multiplication that underflows, which would be slow.
+Expr scale_unless(Expr vanishes, Expr x, Expr n) {
+  if (x.features().avx512) return select(vanishes, 0, scale(x, n));
+  const Expr kept = select(vanishes, 0, x);
+  return scale(kept, max(underflow(x), n));
 }
 
-Expr exp_of_sum(Expr high, const std::optional<Expr>& low) {
-  const Expr x = limited(high, ln2);
-  const Rounded n = round_product(x, log2e, steps(x));
-  const Expr r = subtract_ln2_times(x, n.value);
-  return reconstruct(n, low ? r + *low : r, high < underflow(x) * ln2);
+/// `2^n exp(r)`.
+Expr reconstruct(const Rounded& n, Expr r, Expr vanishes) {
+  if (!r.features().avx512) return scale_unless(vanishes, mul_add(polynomial(r, kExp), r, 1), n.value);
+  const Expr step = lookup(n.shifted, kPowersOfTwo.like(r));
+  const Expr slope = polynomial(r, kExpStep);
+  return scale_unless(vanishes, mul_add(step * r, slope, step), n.value);
 }
 
 /// `expm1(x) / 2^shift`, where the power of two nearest `exp(x) / 2^shift` is a normal number.
@@ -64,13 +61,25 @@ Expr unless_tiny(Expr x, Expr value) { return select(abs(x) < 0x1p-60, x, value)
 
 }  // namespace
 
-Expr exp(Expr x) { return x.features().gpu ? library(Op::Exp, {x}) : exp_of_sum(x, std::nullopt); }
+Expr exp(Expr x) {
+  if (x.features().gpu) return library(Op::Exp, {x});
+  const Expr bounded = limited(x, ln2);
+  const Rounded n = round_product(bounded, log2e, steps(x));
+  return reconstruct(n, subtract_ln2_times(bounded, n.value), x < underflow(x) * ln2);
+}
 
+/// Only the last addition makes a sizeable error, so a result that the dtype can hold, such as `10 ** 3`, is exact.
 Expr exp(const Pair& x) {
   const Expr low = select(abs(x.high) < 1000, x.low, 0);  // It may be NaN where it cannot matter.
-  if (!low.features().gpu) return exp_of_sum(x.high, low);
-  const Expr leading = exp(x.high);
-  return mul_add(leading, low, leading);
+  const Expr high = min(overflow(low) * ln2, x.high);
+  const Expr n = round_product(high, log2e).value;
+  const Expr r_high = mul_add(n, -kLn2.like(n)[0], high);
+  const Expr r_low = mul_add(n, -kLn2.like(n)[1], low);
+  const Expr r = r_high + r_low;
+  const Pair linear = exact_ordered_sum(r.literal(1), r_high);
+  const Expr tail = polynomial(r, kExpm1);
+  const Expr near_one = linear.high + mul_add(r * r, tail, linear.low + r_low);
+  return scale_unless(high < underflow(n) * ln2, near_one, n);
 }
 
 Expr exp2(Expr x) {

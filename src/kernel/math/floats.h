@@ -19,7 +19,7 @@ Rounded round_product(Expr x, double factor, int steps = 1);
 
 /// `2^(n + offset)`, which must be a normal number.
 Expr power_of_two(const Rounded& n, int offset = 0);
-/// `x * 2^n` for a whole `n` of up to twice the largest exponent.
+/// `x * 2^n` for a whole `n` of up to twice the largest exponent. AVX-512 takes the floor of any `n`.
 Expr scale(Expr x, Expr n);
 
 /// `mantissa * 2^exponent`, with the mantissa in [0.75, 1.5). Where the logarithm is not finite, the exponent is it.

@@ -32,7 +32,8 @@ Expr sign_if_odd(const Rounded& n) { return n.shifted.bits() << (n.shifted.width
 /// For `r` in [-pi/2, pi/2]. Rounding must not take it past 1, since it may well go on to `asin` or `sqrt(1 - s^2)`.
 Expr reduced_sin(Expr r) {
   const Expr z = r * r;
-  return max(-1, min(1, r * mul_add(z, polynomial(z, kSin), 1)));
+  const Expr shortfall = mul_add(z, polynomial(z, kSin), 0);  // Never -0, so that a zero `r` keeps its sign.
+  return max(-1, min(1, mul_add(r, shortfall, r)));
 }
 
 /// `asin(|x|)` up to a half; past that, `acos(|x|) / 2`.

@@ -57,9 +57,12 @@ def ulp_error(actual, expected, at_least=0):
 
 def errors(name, operands, device="cpu"):
     actual = thor.jit(lambda *xs: getattr(thor, name)(*xs), device=device)(*operands)
-    # Where a negative operand cancels the logarithm, float64 has no wider dtype to work in.
-    at_least = np.abs(np.maximum(*operands)) if (name, actual.dtype) == ("logaddexp", np.float64) else 0
     expected = exact(name, *operands)
+    at_least = 0
+    if name == "logaddexp" and actual.dtype == np.float64:
+        # A negative operand can cancel the logarithm that is added to it, and there is no wider dtype to work in.
+        with np.errstate(all="ignore"):
+            at_least = expected - np.maximum(*operands)
     measured = ulp_error(actual, expected, at_least)
     if name in ("sin", "cos", "tan") and actual.dtype == np.float64:
         # Huge angles go to the C library, which loses digits very close to a zero or a pole.
