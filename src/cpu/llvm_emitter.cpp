@@ -1,5 +1,6 @@
 #include "cpu/llvm_emitter.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "cpu/llvm_emitter/arithmetic.h"
@@ -187,6 +188,15 @@ class Emitter {
     return variable;
   }
 
+  /// On every loop, LLVM's strength reduction would take a third of the compile time, so `freeze` hides the counter of
+  /// all but those that gain: innermost loops that step from row to row, and so multiply to find each address.
+  bool repays_strength_reduction(Value loop) const {
+    const Instruction& step = kernel_[kernel_[loop].operands[2]];
+    const auto is_loop = [&](Value value) { return kernel_[value].opcode == Opcode::For; };
+    return step.opcode == Opcode::Constant && step.immediates[0] == 1 &&
+           std::ranges::none_of(kernel_[loop].body, is_loop);
+  }
+
   /// Tested before the first trip and after each one, which is the shape that LLVM's code generator expects.
   void loop(Value value, const Operands& bounds) {
     const std::string label = out_.fresh("for");
@@ -203,7 +213,11 @@ class Emitter {
         out_.value(type, "phi {} [{}, %{}], [{}, %{}.next]", type, bounds[0].name, before, next.name, label);
     emit(kernel_[value].body);
     out_.enter(label + ".next");
-    out_.line("{} = add {}, {}", next.name, values_[value.id], bounds[2].name);
+    if (repays_strength_reduction(value)) {
+      out_.line("{} = add {}, {}", next.name, values_[value.id], bounds[2].name);
+    } else {
+      out_.line("{} = freeze {}", next.name, out_.value(type, "add {}, {}", values_[value.id], bounds[2].name));
+    }
     continue_if_below_end(next);
     out_.start(label + ".end");
   }
