@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <optional>
 #include <vector>
 
 #include "runtime/allocation.h"
+#include "runtime/host_memory.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/stats.h"
 #include "support/error.h"
@@ -100,6 +102,15 @@ bool has_little_work(const Plan& plan) {
   return work <= kBriefWork;
 }
 
+/// The bytes of each block that a run will need.
+std::vector<size_t> allocations_of(const Plan& plan) {
+  std::vector<size_t> sizes = {static_cast<size_t>(plan.peak_bytes)};
+  for (const PlannedBuffer& buffer : plan.buffers) {
+    if (buffer.role == PlannedBuffer::Role::Output) sizes.push_back(buffer.type.bytes());
+  }
+  return sizes;
+}
+
 }  // namespace
 
 struct Executable::State {
@@ -156,6 +167,9 @@ Executable::Executable(const Plan& plan, Device& device)
     throw ValueError("run", "a plan for {} cannot run on {}, which is {}.", plan.backend->name(), device.name(),
                      device.backend().name());
   }
+  // The compiler leaves other cores idle, and a first run's page faults can take as long as it does.
+  std::optional<HostPrefault> prefault;
+  if (device.is_host() && !are_compiled(*plan.backend, plan.kernels)) prefault.emplace(allocations_of(plan));
   const auto functions = load_kernels(*plan.backend, plan.kernels, device);
   for (size_t index = 0; index < functions.size(); ++index) {
     if (plan.kernels[index].launch.tasks > 0) state_->add_step(plan.kernels[index], functions[index], plan);

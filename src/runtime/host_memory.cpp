@@ -10,7 +10,7 @@
 #include <cstdlib>
 #include <mutex>
 #include <new>
-#include <vector>
+#include <system_error>
 
 #include "runtime/fork_guard.h"
 #include "runtime/system.h"
@@ -127,6 +127,24 @@ BlockPool& pool() {
   return instance;
 }
 
+void prefault(const std::stop_token& stop, const std::vector<size_t>& sizes) {
+  const ForkGuard no_fork;
+  std::vector<Block> blocks;  // All are held until the end, or equal sizes would be given the same block.
+  size_t room = pool().usage().limit_bytes;
+  try {
+    blocks.reserve(sizes.size());
+    for (const size_t size : sizes) {
+      const size_t bytes = block_size(size);
+      if (bytes > room || stop.stop_requested()) continue;
+      room -= bytes;
+      blocks.push_back({.start = pool().take(bytes), .bytes = bytes});
+      for (size_t at = 0; at < size && !stop.stop_requested(); at += kAliasPeriod) blocks.back().start[at] = 0;
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the real allocation will report it.
+  }
+  for (const Block& block : blocks) pool().give(block);
+}
+
 }  // namespace
 
 void* allocate_host(size_t bytes) {
@@ -146,6 +164,15 @@ void release_host(void* memory, size_t bytes) noexcept {
   }
   const ForkGuard no_fork;
   pool().give({.start = address - past_boundary(address, kAliasPeriod), .bytes = block_size(bytes)});
+}
+
+HostPrefault::HostPrefault(std::vector<size_t> sizes) {
+  std::erase_if(sizes, [](size_t bytes) { return bytes < kHugePage; });
+  if (sizes.empty() || thread_count() == 1) return;
+  try {
+    thread_ = std::jthread(prefault, std::move(sizes));
+  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the kernel will take the faults itself.
+  }
 }
 
 HostPoolUsage host_pool_usage() {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <thread>
+#include <vector>
 
 namespace thor {
 
@@ -9,6 +11,16 @@ namespace thor {
 void* allocate_host(size_t bytes);
 /// `bytes` is what `allocate_host` was given.
 void release_host(void* memory, size_t bytes) noexcept;
+
+/// While it lives, a thread faults in blocks of these sizes and leaves them in the pool, so that arrays which are about
+/// to be allocated cost no page faults. It does nothing for small sizes, or if Thor may use only one thread.
+class HostPrefault {
+ public:
+  explicit HostPrefault(std::vector<size_t> sizes);
+
+ private:
+  std::jthread thread_;
+};
 
 struct HostPoolUsage {
   size_t idle_bytes = 0;  ///< Released, and kept for reuse.

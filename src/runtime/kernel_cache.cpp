@@ -123,6 +123,11 @@ void compile_kernels(const Backend& backend, std::span<const PlannedKernel> kern
   ready_entries(backend, kernels);
 }
 
+bool are_compiled(const Backend& backend, std::span<const PlannedKernel> kernels) {
+  return std::ranges::all_of(kernels,
+                             [&](const auto& kernel) { return find_entry(backend, kernel.source).ready.load(); });
+}
+
 std::vector<std::shared_ptr<const Function>> load_kernels(const Backend& backend,
                                                           std::span<const PlannedKernel> kernels, Device& device) {
   std::vector<std::shared_ptr<const Function>> functions;

@@ -13,7 +13,10 @@ namespace thor {
 /// a process, however many threads ask for it.
 void compile_kernels(const Backend& backend, std::span<const PlannedKernel> kernels);
 
-/// Also loads the code, once for each device.
+/// Whether all of that is already done.
+bool are_compiled(const Backend& backend, std::span<const PlannedKernel> kernels);
+
+/// Compiles, and also loads the code, once for each device.
 std::vector<std::shared_ptr<const Function>> load_kernels(const Backend& backend,
                                                           std::span<const PlannedKernel> kernels, Device& device);
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "harness.h"
+#include "sandbox.h"
 
 namespace thor::testing {
 namespace {
@@ -62,6 +63,18 @@ TEST(the_pool_keeps_no_more_than_its_limit) {
 
   release_host(allocate_host(limit + 1), limit + 1);
   CHECK_EQ(host_pool_usage().idle_bytes, idle);
+}
+
+TEST(prefaulted_blocks_are_left_in_the_pool) {
+  const Setting threads("THOR_NUM_THREADS", "2");
+  CHECK(succeeds_in_child([] {
+    CHECK_THROWS(std::bad_alloc, "", allocate_host(size_t{1} << 55));  // Empties the pool.
+    const HostPrefault prefault({4 * kMiB, 100, host_pool_usage().limit_bytes, 4 * kMiB});
+    while (host_pool_usage().idle_bytes < 8 * kMiB) std::this_thread::yield();
+    allocate_host(4 * kMiB);
+    allocate_host(4 * kMiB);
+    return host_pool_usage().idle_bytes == 0;
+  }));
 }
 
 TEST(an_impossible_request_throws) {
