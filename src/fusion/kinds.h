@@ -26,6 +26,8 @@ Refusal check_size(const Group& group);
 Refusal check_recomputation(const FusionContext& context, const std::vector<Group>& groups, NodeId id,
                             const std::vector<Demand>& demands);
 Refusal check_gather(const std::vector<Demand>& demands);
+/// Refuses a reshape whose index arithmetic could overflow.
+Refusal check_reshape(const Node& reshape, const Group& group, const Demand& demand);
 
 // reduce_kind.cpp
 

@@ -14,6 +14,8 @@ constexpr int kMaxLoads = 64;
 constexpr double kMaxCopiedAdditions = 64;
 /// This much arithmetic for each element hides behind the memory traffic.
 constexpr double kFreeAdditions = 8;
+/// Leaves room in 64 bits to multiply a coordinate by a stride.
+constexpr Dim kMaxDividend = Dim{1} << 31;
 
 double count_evaluations(const FusionContext& context, const Group& group, const Node& node, const Demand& demand) {
   const LoopSet used = demand.scope.empty() ? group.loops_of(demand) : demand.scope_base;
@@ -71,6 +73,13 @@ Refusal check_recomputation(const FusionContext& context, const std::vector<Grou
 Refusal check_gather(const std::vector<Demand>& demands) {
   if (std::ranges::any_of(demands, &Demand::complete)) return std::nullopt;
   return refuse("only part of it is read, but every index must be checked");
+}
+
+Refusal check_reshape(const Node& reshape, const Group& group, const Demand& demand) {
+  // Each division that does not cancel multiplies the coefficients of the next, so a chain grows exponentially.
+  const auto [low, high] = group.exprs.bounds(flatten(demand.at, row_major_strides(reshape.type.shape)));
+  if (high - low <= std::max(kMaxDividend, reshape.type.size())) return std::nullopt;
+  return refuse("it is read through too many other reshapes");
 }
 
 }  // namespace thor

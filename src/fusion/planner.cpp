@@ -77,6 +77,7 @@ class Planner {
     if (Refusal refusal = check_size(reader)) return refusal;
     if (node(id).op == Op::Reduce) return check_reduction(context_, reader, id, demand);
     if (node(id).op == Op::Scan) return check_scan(node(id), reader, demand);
+    if (node(id).op == Op::Reshape) return check_reshape(node(id), reader, demand);
     return std::nullopt;
   }
 
