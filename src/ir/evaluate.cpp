@@ -14,9 +14,10 @@ Scalar truth(bool value) { return {DType::Bool, value ? 1U : 0U}; }
 Scalar cast(Scalar value, DType dtype) {
   if (value.dtype == dtype) return value;
   if (is_float(value.dtype)) return Scalar::from_double(dtype, value.to_double());
-  if (value.dtype != DType::U64 || !is_float(dtype)) return Scalar::from_int(dtype, value.to_int());
-  // Going through a double would round twice.
-  return Scalar::from_double(dtype, dtype == DType::F64 ? value.to_double() : static_cast<float>(value.bits));
+  if (!is_float(dtype) || is_signed(value.dtype) || value.to_int() >= 0) return Scalar::from_int(dtype, value.to_int());
+  // Half of a large uint64 fits an int64. The last bit stays, to break ties.
+  const auto half = static_cast<int64_t>((value.bits >> 1) | (value.bits & 1));
+  return Scalar::from_double(dtype, 2 * Scalar::from_int(dtype, half).to_double());
 }
 
 template <typename T>

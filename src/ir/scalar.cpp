@@ -52,13 +52,20 @@ int64_t truncate(double value) {
   return std::abs(value) < 0x1p63 ? static_cast<int64_t>(value) : std::numeric_limits<int64_t>::min();
 }
 
+/// A double that rounds to the same narrower float as `value`: the bits that are cut off stick to the last one.
+double round_to_odd(int64_t value) {
+  constexpr int64_t kCut = (1 << 11) - 1;
+  const auto nearest = static_cast<double>(value);
+  return std::abs(nearest) < 0x1p53 ? nearest : static_cast<double>((value | ((value & kCut) + kCut)) & ~kCut);
+}
+
 }  // namespace
 
 Scalar Scalar::from_double(DType dtype, double value) {
   switch (dtype) {
     case DType::Bool: return {dtype, value != 0 ? 1U : 0U};
-    case DType::F16: return {dtype, encode_half(value, half_format(dtype))};
-    case DType::BF16: return {dtype, encode_half(static_cast<float>(value), half_format(dtype))};  // As ml_dtypes does.
+    case DType::F16:
+    case DType::BF16: return {dtype, encode_half(value, half_format(dtype))};
     case DType::F32: return {dtype, std::bit_cast<uint32_t>(static_cast<float>(value))};
     case DType::F64: return {dtype, std::bit_cast<uint64_t>(value)};
     default: return from_int(dtype, truncate(value));
@@ -67,7 +74,7 @@ Scalar Scalar::from_double(DType dtype, double value) {
 
 Scalar Scalar::from_int(DType dtype, int64_t value) {
   if (is_integer(dtype)) return {dtype, static_cast<uint64_t>(value) << unused_bits(dtype) >> unused_bits(dtype)};
-  return from_double(dtype, dtype == DType::F64 ? static_cast<double>(value) : static_cast<float>(value));
+  return from_double(dtype, dtype == DType::F64 ? static_cast<double>(value) : round_to_odd(value));
 }
 
 Scalar Scalar::lowest(DType dtype) {

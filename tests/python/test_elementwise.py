@@ -121,10 +121,11 @@ def test_every_half_widens_exactly_and_every_tie_rounds_to_even(device, half):
 
 
 def test_wide_integers_are_rounded_once(device):
-    ties = np.array([(1 << 62) + (1 << 38), (1 << 62) + (3 << 38), (1 << 62) + (1 << 9), (1 << 24) + 1], np.int64)
+    ties = np.array([2**top + odd * 2 ** (top - digits) for top in (30, 62) for digits in (8, 24) for odd in (1, 3)])
+    ties = np.append(ties, 2**62 + 2**9)
     x = (ties[:, None] + np.arange(-1, 2)).ravel()
-    table = [f"{name}.astype(np.{dtype})" for name in ("x", "(-x)", "u") for dtype in ("float32", "float64")]
-    check(device, table, x=x, u=x.astype(np.uint64) * 2 + 1)
+    table = [f"{name}.astype('{dtype}')" for name in ("x", "(-x)", "u", "narrow") for dtype in FLOATS]
+    check(device, table, x=x, u=x.astype(np.uint64) * 2, narrow=x.astype(np.int32))
 
 
 @pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "float16", "float32", "float64"])

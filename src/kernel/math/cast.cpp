@@ -38,10 +38,20 @@ Expr narrow_to_bfloat16(Expr x) {
   return select(is_nan(x), quiet, round_off(x.bits(), 16)).to(DType::U16).as(DType::BF16);
 }
 
-/// A float32 that rounds to the same float16 as the float64 `x`: the bits that are cut off stick to the last one.
-Expr round_to_odd(Expr x) {
-  constexpr uint64_t kCut = (uint64_t{1} << 29) - 1;
-  return ((x.bits() | ((x.bits() & kCut) + kCut)) & ~kCut).as(DType::F64).to(DType::F32);
+/// Clears the low `count` bits of a 64-bit `x`, which stick to the next: a later rounding still sees no false tie.
+Expr round_to_odd(Expr x, int count) {
+  const uint64_t cut = (uint64_t{1} << count) - 1;
+  return ((x.bits() | ((x.bits() & cut) + cut)) & ~cut).as(x.dtype());
+}
+
+/// A float32 that rounds to the same `half` as `x` does.
+Expr approach(Expr x, DType half) {
+  if (size_of(x.dtype()) < 4 || x.dtype() == DType::F32) return x.to(DType::F32);
+  if (is_integer(x.dtype()) && half == DType::F16) return x.to(DType::F32);  // Exact until float16 overflows.
+  Expr wide = x.to(DType::F64);
+  if (is_integer(x.dtype()) && size_of(x.dtype()) == 8)
+    wide = select(abs(wide) < 0x1p53, wide, round_to_odd(x, 11).to(DType::F64));
+  return round_to_odd(wide, 40).to(DType::F32);  // The 13 bits that are left fit even where bfloat16 is subnormal.
 }
 
 /// Goes through a wider signed integer where there is one, so that small overflows wrap as they do in NumPy.
@@ -63,8 +73,8 @@ Expr cast(Expr x, DType dtype) {
     return x.with(x.builder().constant(Scalar::from_double(dtype, known->to_double()), x.lanes()));
   if (from == DType::F16) return cast(widen_float16(x), dtype);
   if (from == DType::BF16) return cast(widen_bfloat16(x), dtype);
-  if (dtype == DType::F16) return narrow_to_float16(from == DType::F64 ? round_to_odd(x) : x.to(DType::F32));
-  if (dtype == DType::BF16) return narrow_to_bfloat16(x.to(DType::F32));  // Rounds twice, as ml_dtypes does.
+  if (dtype == DType::F16) return narrow_to_float16(approach(x, dtype));
+  if (dtype == DType::BF16) return narrow_to_bfloat16(approach(x, dtype));
   return is_float(from) && is_integer(dtype) ? float_to_integer(x, dtype) : x.to(dtype);
 }
 
