@@ -76,11 +76,15 @@ def _ignoring_nan(name: str) -> Rule:
 def _power(base: Node, exponent: Node) -> Node:
     general = op("pow", base, exponent)
     is_scalar = math.prod((exponent.operands[0] if exponent.op == "view" else exponent).shape) == 1
-    if not is_float(base.dtype) or exponent.op == "constant" or not is_scalar:
+    if not is_float(base.dtype) or not (is_scalar or exponent.op == "constant"):
         return general
-    # The compiler does this for constants. NumPy does it for any scalar exponent.
+    # NumPy gives these scalar exponents a meaning of their own.
     for value, special in ((2, op("multiply", base, base)), (0.5, op("sqrt", base)), (-1, _reciprocal(base))):
-        general = op("where", op("equal", exponent, constant_like(value, base)), special, general)
+        literal = constant_like(value, base)
+        if exponent.op != "constant":
+            general = op("where", op("equal", exponent, literal), special, general)
+        elif exponent.attributes == literal.attributes:
+            return special
     return general
 
 
