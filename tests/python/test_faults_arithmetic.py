@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import thor
 
+import thor
 from support.compare import assert_same, assert_within
 from support.data import FLOATS, INTEGERS, operand_pairs, random_values, special_values
 from support.expressions import check, check_raises, define, routes

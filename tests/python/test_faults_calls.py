@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import thor
 
+import thor
 from support.compare import assert_same
 from support.data import DTYPES, small_integers
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import thor
 
+import thor
 from support.compare import assert_same
 from support.data import LAYOUTS, random_values, small_integers
 from support.expressions import check, check_raises, routes

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import thor
 
+import thor
 from random_programs.generator import generate
 from random_programs.program import Program, find_fault
 from random_programs.shrink import report

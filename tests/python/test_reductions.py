@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-import thor
 
+import thor
 from support.compare import assert_same, assert_within, epsilon, pairwise_bound
 from support.data import DTYPES, FLOATS, LAYOUTS, LENGTHS, random_values, small_integers
 from support.expressions import check, check_raises

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import thor
 
+import thor
 from benchmarks.accuracy import as_arrays, find_fault
 from benchmarks.runners import float64_numpy
 from benchmarks.workloads import WORKLOADS, row_softmax

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import thor
-from thor._testing import interpreted
 
+import thor
 from support.compare import assert_same, assert_within_ulps, is_float, memory_order
+from thor._testing import interpreted
 
 
 def _through_float64(function):
