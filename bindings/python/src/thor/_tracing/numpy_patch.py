@@ -1,6 +1,7 @@
-"""NumPy's creation functions, which dispatch on no argument, made to return tensors to a thread that is tracing.
+"""NumPy's creation functions, which dispatch on no argument, made to return tensors to code that is being traced.
 
-They are replaced only while some thread traces, and to every other thread the replacements are NumPy's own.
+NumPy's namespace is never changed. While some thread traces, the module has another class, which answers that
+thread's `np.zeros` with a replacement and everyone else with NumPy's own.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from types import FrameType
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from thor._array.tensor import Tensor
 from thor._errors import entry_point, is_internal
 from thor._ops.protocols import on_constants
 from thor._tracing import swaps
+from thor._tracing.bytecode import attribute_loads
 from thor._tracing.user_code import is_user_code
 
 #: With the position of each one's `dtype` parameter.
@@ -31,55 +33,55 @@ _CONVERSIONS = dict.fromkeys(("array", "asarray", "asanyarray", "ascontiguousarr
 #: These dispatch on a tensor, but would make a scratch array of NumPy's from a list or a constant.
 _COPIES = {"zeros_like": 1, "ones_like": 1, "empty_like": 1, "full_like": 2}
 #: NumPy computes these, and the result becomes a constant.
-_TABLES = ("tri", "indices", "fromiter", "fromfunction", "logspace", "geomspace")
+_TABLES = dict.fromkeys(("tri", "indices", "fromiter", "fromfunction", "logspace", "geomspace"))
 
 
-def _is_traced_caller(frame: FrameType) -> bool:
-    """Libraries keep getting NumPy's arrays, which they may hand to C or keep; so does a module being imported."""
-    assert context.trace is not None
-    return frame.f_code.co_name != "<module>" and is_user_code(frame.f_code, context.trace.function)
-
-
-def _caller() -> FrameType | None:
-    """The frame that called a replacement, or `None` if Thor did so for itself."""
-    frame = sys._getframe(3)  # Past this function, the replacement and its entry point.
-    if frame.f_code.co_filename == resolve.__code__.co_filename:  # A stand-in forwarded the call.
-        while is_internal(frame.f_code) and frame.f_back is not None:
-            frame = frame.f_back
-    return None if is_internal(frame.f_code) else frame
-
-
-def _is_supported(args: tuple[Any, ...], kwargs: dict[str, Any], dtype_position: int) -> bool:
-    dtype = args[dtype_position] if len(args) > dtype_position else kwargs.get("dtype")
+def _has_supported_dtype(args: tuple[Any, ...], kwargs: dict[str, Any], position: int) -> bool:
+    dtype = args[position] if len(args) > position else kwargs.get("dtype")
     return dtype is None or _dtypes.find(dtype) is not None
 
 
-def _replace(name: str, dtype_position: int | None) -> Callable[..., Any]:
+def _replace(name: str, dtype_position: int | None, for_library: bool) -> Callable[..., Any]:
+    """A library gets a tensor only for a traced array. It may hand its other arrays to C, or keep them."""
     numpy_function = getattr(np, name)
 
     @functools.wraps(numpy_function)
     def function(*args: Any, **kwargs: Any) -> Any:
-        caller = None if context.trace is None else _caller()
-        if caller is None:
-            return numpy_function(*args, **kwargs)
         leaves = [resolve(leaf) for leaf in _nest.leaves((args, kwargs)) if type(leaf) in convert.SYMBOLIC]
         is_varying = any(type(leaf) is Tensor and leaf._read().varying for leaf in leaves)
-        if not is_varying and not _is_traced_caller(caller):
+        if context.trace is None or (for_library and not is_varying):
             return numpy_function(*args, **kwargs)
         kwargs.pop("like", None)
         is_formula = name in _FORMULAS and not any(isinstance(value, (complex, str)) for value in args[:2])
-        if dtype_position is None or not (
-            is_varying or ((leaves or is_formula) and _is_supported(args, kwargs, dtype_position))
+        if dtype_position is not None and (
+            is_varying or ((leaves or is_formula) and _has_supported_dtype(args, kwargs, dtype_position))
         ):
-            return on_constants(f"numpy.{name}", numpy_function, *args, **kwargs)
-        return IMPLEMENTATIONS[numpy_function](*args, **kwargs)
+            return IMPLEMENTATIONS[numpy_function](*args, **kwargs)
+        return on_constants(f"numpy.{name}", numpy_function, *args, **kwargs)
 
     return entry_point(function)
 
 
-_POSITIONS: dict[str, int | None] = {**_FORMULAS, **_CONVERSIONS, **_COPIES, **dict.fromkeys(_TABLES)}
-_REPLACEMENTS = {name: _replace(name, position) for name, position in _POSITIONS.items()}
-_BY_IDENTITY = {id(getattr(np, name)): function for name, function in _REPLACEMENTS.items()}
+_POSITIONS: dict[str, int | None] = {**_FORMULAS, **_CONVERSIONS, **_COPIES, **_TABLES}
+_FOR_USERS = {name: _replace(name, position, for_library=False) for name, position in _POSITIONS.items()}
+_FOR_LIBRARIES = {name: _replace(name, position, for_library=True) for name, position in _POSITIONS.items()}
+_BY_IDENTITY = {id(getattr(np, name)): function for name, function in _FOR_USERS.items()}
+
+
+class _TracedNumPy(ModuleType):
+    def __getattribute__(self, name: str) -> Any:
+        if name in _POSITIONS and context.trace is not None:
+            frame = sys._getframe(1)
+            code = frame.f_code
+            # Compiled code has no frame of its own, and takes what `np.empty` returns for an ndarray unchecked. So the
+            # frame must itself be loading this name. A module that is being imported keeps what it makes.
+            if (
+                not is_internal(code)
+                and code.co_name != "<module>"
+                and attribute_loads(code).get(frame.f_lasti) == name
+            ):
+                return (_FOR_USERS if is_user_code(code, context.trace.function) else _FOR_LIBRARIES)[name]
+        return ModuleType.__getattribute__(self, name)
 
 
 def replacement(value: Any) -> Any:
@@ -90,6 +92,5 @@ def replacement(value: Any) -> Any:
 @contextlib.contextmanager
 def installed() -> Iterator[None]:
     with swaps.Swaps() as swapped:
-        for name, function in _REPLACEMENTS.items():
-            swapped.item(vars(np), name, function)
+        swapped.attribute(np, "__class__", _TracedNumPy)
         yield

@@ -41,4 +41,6 @@ def is_user_code(code: CodeType, jitted: Any) -> bool:
 
 def is_user_module(module: ModuleType, jitted: Any) -> bool:
     path = vars(module).get("__file__")
-    return module.__name__ not in sys.stdlib_module_names if path is None else _is_user_file(path, jitted)
+    if path is not None:
+        return _is_user_file(path, jitted)
+    return module.__name__ == "__main__" or module.__name__.partition(".")[0] not in sys.stdlib_module_names

@@ -1,0 +1,116 @@
+"""What a piece of code may read from outside itself."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import dis
+import functools
+import itertools
+from collections.abc import Sequence
+from types import CodeType
+from typing import Any, TypeAlias
+
+from thor._thor import Fetch
+
+#: Attributes and constant keys, taken one after another. Anything may be done with the value at the end.
+Chain: TypeAlias = tuple[tuple[Fetch, Any], ...]
+#: Ends a chain whose value is only stored into.
+STORE: Any = (None, None)
+
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_CELL_LOADS = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
+_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
+_CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
+_NAMED_STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
+#: These reach attributes whose names need not be in the code.
+_REFLECTION = frozenset({"getattr", "hasattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "replace"})
+
+
+def _chains() -> Any:
+    return dataclasses.field(default_factory=lambda: collections.defaultdict(dict))
+
+
+@dataclasses.dataclass
+class Reads:
+    """Each name maps to the chains that start at it, as the keys of a dict, which keeps their order."""
+
+    globals: dict[str, dict[Chain, None]] = _chains()  # noqa: RUF009
+    cells: dict[str, dict[Chain, None]] = _chains()  # noqa: RUF009
+    #: Of any object at all, since it is not known which object a local variable holds.
+    attributes: dict[str, dict[Chain, None]] = _chains()  # noqa: RUF009
+    imports: list[str] = dataclasses.field(default_factory=list)
+    #: The strings that code which uses reflection may take for names.
+    reflected_names: list[str] | None = None
+    #: How often each name or constant key is loaded, and stored. `STORE` counts the stores to any key.
+    loads: collections.Counter[Any] = dataclasses.field(default_factory=collections.Counter)
+    stores: collections.Counter[Any] = dataclasses.field(default_factory=collections.Counter)
+
+
+@functools.lru_cache(maxsize=1024)
+def reads_of(code: CodeType) -> Reads:
+    """Includes the lambdas, comprehensions and functions that `code` defines."""
+    reads = Reads()
+    pending = [code]
+    while pending:
+        current = pending.pop()
+        pending += [constant for constant in current.co_consts if isinstance(constant, CodeType)]
+        _scan([item for item in dis.get_instructions(current) if item.opname != "EXTENDED_ARG"], reads)
+        if _REFLECTION.intersection(current.co_names):
+            strings = [constant for constant in current.co_consts if isinstance(constant, str)]
+            reads.reflected_names = [*(reads.reflected_names or ()), *filter(str.isidentifier, strings)]
+    return reads
+
+
+@functools.lru_cache(maxsize=1024)
+def attribute_loads(code: CodeType) -> dict[int, str]:
+    """The attribute that a frame of `code` is loading, for each `f_lasti` at which it is loading one."""
+    instructions = [item for item in dis.get_instructions(code) if item.opname != "EXTENDED_ARG"]
+    names = {}
+    for instruction, following in itertools.pairwise(instructions):
+        if instruction.opname in _ATTRIBUTE_LOADS:
+            names.update(dict.fromkeys(range(instruction.offset, following.offset), instruction.argval))
+    return names
+
+
+def _scan(instructions: Sequence[dis.Instruction], reads: Reads) -> None:
+    tables = {
+        **dict.fromkeys(_GLOBAL_LOADS, reads.globals),
+        **dict.fromkeys(_CELL_LOADS, reads.cells),
+        **dict.fromkeys(_ATTRIBUTE_LOADS, reads.attributes),
+    }
+    for position, instruction in enumerate(instructions):
+        name, argument = instruction.opname, instruction.argval
+        if name in tables:
+            tables[name][argument][_chain_at(instructions, position + 1)] = None
+            reads.loads[argument] += 1
+        elif name in _NAMED_STORES:
+            reads.stores[argument] += 1
+        elif name == "IMPORT_NAME":
+            reads.imports.append(argument)
+        elif name == "STORE_SUBSCR":
+            reads.stores[STORE] += 1
+        elif name in _CONSTANT_LOADS and isinstance(argument, (int, str)):
+            reads.loads[argument] += _is_subscript(instructions[position + 1])
+            reads.stores[argument] += instructions[position + 1].opname == "STORE_SUBSCR"
+
+
+def _is_subscript(instruction: dis.Instruction) -> bool:
+    return instruction.opname == "BINARY_SUBSCR" or (instruction.opname, instruction.argrepr) == ("BINARY_OP", "[]")
+
+
+def _chain_at(instructions: Sequence[dis.Instruction], position: int) -> Chain:
+    steps: list[tuple[Fetch, Any]] = []
+    while True:
+        instruction = instructions[position]
+        is_key = instruction.opname in _CONSTANT_LOADS and isinstance(instruction.argval, (int, str))
+        if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            steps.append((Fetch.attribute, instruction.argval))
+            position += 1
+        elif is_key and _is_subscript(instructions[position + 1]):
+            steps.append((Fetch.item, instruction.argval))
+            position += 2
+        elif instruction.opname == "STORE_ATTR" or (is_key and instructions[position + 1].opname == "STORE_SUBSCR"):
+            return (*steps, STORE)
+        else:
+            return tuple(steps)
