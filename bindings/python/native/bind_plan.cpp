@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "compiler.h"
+#include "cuda/nvrtc.h"
 #include "runtime/executable.h"
 #include "support/format.h"
 #include "targets.h"
@@ -36,6 +37,18 @@ void bind_plan(nb::module_& module) {
         return make_plan(graph, find_backend(target), {.fast_math = fast_math});
       },
       unlocked);
+
+  // For tests, which judge GPU kernels without a GPU.
+  module.def("assemble_cuda", [](const std::string& source, int sm) {
+    const auto [binary, resources] = cuda::compile_with_nvrtc(source, sm);
+    nb::dict assembly;
+    assembly["ptx"] = binary.ptx;
+    assembly["registers"] = resources.registers;
+    assembly["spill_bytes"] = resources.spill_bytes;
+    assembly["stack_bytes"] = resources.stack_bytes;
+    assembly["shared_bytes"] = resources.shared_bytes;
+    return assembly;
+  });
 }
 
 }  // namespace thor::python
