@@ -51,6 +51,15 @@ std::vector<Access> accesses_of(const Nest& nest) {
   return accesses;
 }
 
+std::vector<LoopId> inner_loops(const Nest& nest) {
+  std::vector<LoopId> loops;
+  for (ExprId id = 0; id < nest.exprs.size(); ++id)
+    if (nest.exprs[id].kind == ExprKind::Reduce) loops.push_back(nest.exprs[id].range.loop);
+  for (const Store& store : nest.stores)
+    for (const Range& range : store.loops) loops.push_back(range.loop);
+  return loops;
+}
+
 int common_factor(const Expressions& exprs, const Index& index, LoopId loop, int lanes) {
   Dim factor = std::gcd(index.offset, Dim{lanes});
   for (const Term& term : index.terms)

@@ -23,6 +23,9 @@ struct Access {
 
 std::vector<Access> accesses_of(const kernel::Nest& nest);
 
+/// The loops of reductions and stores inside a row, with repeats.
+std::vector<kernel::LoopId> inner_loops(const kernel::Nest& nest);
+
 /// The largest power of two, up to `lanes`, that divides `index` whenever `lanes` divides the counter of `loop`.
 int common_factor(const kernel::Expressions& exprs, const kernel::Index& index, kernel::LoopId loop, int lanes);
 

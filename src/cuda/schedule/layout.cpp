@@ -18,7 +18,7 @@ namespace {
 constexpr Dim kEnoughThreads = 128 * 1024;
 /// Bounds, in additions, on the code that writing iterations out may produce.
 constexpr int kMaxOverlappedCost = 512;
-constexpr int kMaxResidentCost = 2048;
+constexpr int kMaxResidentCost = 1536;
 /// A block of 1,024 leaves each thread 64 registers, and one of 512 leaves 128.
 constexpr int kMaxCostFor1024 = 64;
 constexpr int kMaxCostFor512 = 192;
@@ -64,15 +64,6 @@ std::optional<Layout> tile_layout(const Nest& nest, const std::vector<Access>& a
   const Dim blocks = exprs.iterations(loop_set(nest.rows) & ~only(store_loop) & ~only(tile.load_loop)) *
                      ceil_div(exprs.extent(store_loop), kTileSize) * ceil_div(exprs.extent(tile.load_loop), kTileSize);
   return Layout{tile, kUsualBlockSize, blocks};
-}
-
-std::vector<LoopId> inner_loops(const Nest& nest) {
-  std::vector<LoopId> loops;
-  for (ExprId id = 0; id < nest.exprs.size(); ++id)
-    if (nest.exprs[id].kind == ExprKind::Reduce) loops.push_back(nest.exprs[id].range.loop);
-  for (const Store& store : nest.stores)
-    for (const Range& range : store.loops) loops.push_back(range.loop);
-  return loops;
 }
 
 bool has_scan(const Nest& nest) {
@@ -132,12 +123,12 @@ Layout contiguous_layout(const Nest& nest, const std::vector<Access>& accesses, 
   Dim steps = ceil_div(groups, rows.team_size);
   if (steps > 4) steps = round_up(steps, std::bit_ceil<uint64_t>(steps) / 4);  // So that more lengths share a kernel.
   const Dim held = steps * lanes;
-  const bool fits = held <= kMaxResident && held * cost <= kMaxResidentCost * kUsualBlockSize /
-                                                               std::max(rows.team_size * 3 / 4, kUsualBlockSize);
+  const bool fits = held <= kMaxResident && held * cost <= kMaxResidentCost;
   if (steps == 1 || (fits && revisits(nest, loop))) {
     rows.resident_steps = static_cast<int>(steps);
   } else {
-    rows.team_size = team_for(kUsualBlockSize, largest);
+    // A scan synchronises its team at every turn, which costs a warp no barrier.
+    rows.team_size = team_for(has_scan(nest) ? kWarpSize : kUsualBlockSize, largest);
   }
   return finish(nest, rows, std::max(rows.team_size, kUsualBlockSize));
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <optional>
 #include <ranges>
@@ -7,6 +8,7 @@
 #include "cuda/schedule/section.h"
 #include "cuda/schedule/team.h"
 #include "nest/accumulator.h"
+#include "support/arithmetic.h"
 #include "support/error.h"
 
 namespace thor::cuda {
@@ -57,6 +59,9 @@ class RowEvaluator final : public SectionEvaluator {
  private:
   bool team_is_free() const { return team_.size() > 1 && std::ranges::none_of(open_, &Pass::is_shared); }
 
+  /// The iterations that go by while this thread takes one turn.
+  Dim turn_length(const Pass& pass) const { return Dim{pass.lanes} * (pass.is_shared ? team_.size() : 1); }
+
   /// The lanes of an expression's value at this point.
   int lanes_of(ExprId id) const {
     const Binding* vector = vector_binding();
@@ -81,7 +86,9 @@ class RowEvaluator final : public SectionEvaluator {
     if (pass.is_resident) {
       pass.steps = layout_.resident_steps;
     } else if (nested == 0 && std::ranges::all_of(open_, [](const Pass* outer) { return outer->steps == 1; })) {
-      pass.steps = overlapped_steps(nest, range.loop, pass.lanes * lanes());
+      const auto turns = static_cast<uint64_t>(ceil_div(exprs.extent(range.loop), turn_length(pass)));
+      const uint64_t overlapped = overlapped_steps(nest, range.loop, pass.lanes * lanes());
+      pass.steps = static_cast<int>(std::min(overlapped, std::bit_ceil(turns)));
     }
 
     for (const ExprId id : body) {
@@ -99,7 +106,7 @@ class RowEvaluator final : public SectionEvaluator {
     // Every thread loops to the extent, even past its own limit, because the body may hold barriers.
     const Value end = extent(pass.range.loop);
     const Value count = trip_count(pass.range);
-    const Dim turn = Dim{pass.lanes} * (pass.is_shared ? team_.size() : 1);
+    const Dim turn = turn_length(pass);
     const Value own = pass.is_shared ? builder.mul(to_index(team_.member()), integer(pass.lanes)) : integer(0);
     const auto run_steps = [&](Value start) {
       for (int step = 0; step < pass.steps; ++step) {

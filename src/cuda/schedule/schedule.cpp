@@ -4,6 +4,7 @@
 #include <limits>
 #include <vector>
 
+#include "cuda/schedule/flatten_rows.h"
 #include "cuda/schedule/section.h"
 #include "nest/transforms.h"
 
@@ -17,6 +18,11 @@ constexpr Dim kMaxBlocks = std::numeric_limits<int32_t>::max();
 /// A reduction inside another is run by one thread, and up to this length is written out.
 constexpr Dim kLongestUnrolledReduction = 16;
 
+Nest prepare(const Nest& nest) {
+  if (std::optional<Nest> flat = flatten_rows(nest)) return *std::move(flat);
+  return unroll_short_loops(nest, kLongestUnrolledReduction);
+}
+
 /// What profilers show.
 std::string kernel_name(const std::vector<Layout>& layouts) {
   const auto has_rows = [](const Layout& layout) { return std::holds_alternative<RowLayout>(layout.kind); };
@@ -26,15 +32,15 @@ std::string kernel_name(const std::vector<Layout>& layouts) {
 }  // namespace
 
 ScheduledKernel schedule_for_gpu(std::span<const Nest> nests, const CompileOptions& options) {
-  std::vector<Nest> unrolled;
+  std::vector<Nest> prepared;
   std::vector<Layout> layouts;
   Dim blocks = 0;
   for (const Nest& nest : nests) {
-    unrolled.push_back(unroll_short_loops(nest, kLongestUnrolledReduction));
-    layouts.push_back(choose_layout(unrolled.back(), nests.size() > 1));
+    prepared.push_back(prepare(nest));
+    layouts.push_back(choose_layout(prepared.back(), nests.size() > 1));
     blocks += layouts.back().blocks;
   }
-  const int block_size = layouts.empty() ? kUsualBlockSize : layouts.front().block_size;
+  const int block_size = layouts.front().block_size;
 
   Builder builder({.fma = true, .float16_conversion = true, .gpu = true, .fast_math = options.fast_math});
   Parameters parameters(builder);
@@ -42,7 +48,7 @@ ScheduledKernel schedule_for_gpu(std::span<const Nest> nests, const CompileOptio
   const auto run_block = [&](Value block) {
     const DType dtype = builder.type(block).dtype;
     for (size_t k = 0; k < layouts.size(); ++k) {
-      const Section section{builder, parameters, shared, unrolled[k], block_size, block};
+      const Section section{builder, parameters, shared, prepared[k], block_size, block};
       const auto run = [&] { std::visit([&](const auto& layout) { lower(section, layout); }, layouts[k].kind); };
       if (layouts.size() == 1) return run();
       const Value count = parameters.integer(layouts[k].blocks, dtype);
