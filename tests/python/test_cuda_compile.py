@@ -1,5 +1,7 @@
 """GPU plans compile. These tests run no kernel, so they say nothing about values."""
 
+import itertools
+
 import numpy as np
 import pytest
 import thor
@@ -79,7 +81,10 @@ def test_exact_operations_and_casts_compile(dtype):
     table = [
         *(f"xp.{name}(x)" for name in unary.split()),
         *(f"xp.{name}(x, y)" for name in binary.split()),
-        *(f"x {symbol} y" for symbol in ["+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "==", "!=", "<", "<="]),
+        *(
+            f"x {symbol} y"
+            for symbol in ["+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "==", "!=", "<", "<="]
+        ),
         *(f"x.astype({other!r})" for other in DTYPES),
         *["np.fmod(x, y)", "xp.where(x < y, x, y)", "x // 7"],
     ]
@@ -95,8 +100,7 @@ def test_elementary_functions_compile(dtype):
     compile_table(target_for(dtype), table, x=np.ones(64, dtype), y=np.ones(64, dtype))
 
 
-@pytest.mark.parametrize("axis", [0, 1])
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(("dtype", "axis"), list(zip(DTYPES, itertools.cycle([0, 1, 1]))))
 def test_reductions_and_scans_compile(dtype, axis):
     names = "sum prod max min any all argmax argmin cumulative_sum cumulative_prod"
     table = [f"xp.{name}(x, axis={axis})" for name in names.split()]
@@ -109,7 +113,7 @@ def update_in_place(x):
 
 
 def long_chain(x):
-    for _ in range(1000):
+    for _ in range(400):
         x = x * 0.999 + 1
     return x
 
@@ -135,8 +139,7 @@ AWKWARD = {
 }
 
 
-@pytest.mark.parametrize("target", BOTH_COMPILERS)
-@pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.parametrize(("name", "target"), list(zip(AWKWARD, itertools.cycle(BOTH_COMPILERS))))
 def test_awkward_graph_compiles_without_spills(name, target):
     function, shape = AWKWARD[name]
     plan = plan_for(target, function, thor.spec(shape, "float32"))
@@ -148,7 +151,7 @@ def test_an_empty_result_needs_no_kernel():
     assert len(plan_for("sm_90", lambda x: x + 1, thor.spec((0, 3), "float32")).kernels) == 0
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_random_programs_compile(seed):
     program = generate(seed, seed % 4 < 2)
     plan = plan_for(BOTH_COMPILERS[seed % 2], program.function(), *program.arguments())

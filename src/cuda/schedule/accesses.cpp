@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 namespace thor::cuda {
 
@@ -21,6 +22,24 @@ std::optional<LoopId> fastest_loop(const Expressions& exprs, const Index& index)
     if (fastest == nullptr || std::abs(term.coefficient) < std::abs(fastest->coefficient)) fastest = &term;
   }
   return fastest != nullptr ? std::optional(exprs[fastest->expr].range.loop) : std::nullopt;
+}
+
+/// An upper bound on the elements that `index` reaches.
+double footprint(const Expressions& exprs, const Index& index) {
+  double count = 1;
+  Index rest = index;
+  for (const Term& term : index.terms) {
+    // A remainder is spelled `i - n * (i / n)`, and takes `n` values.
+    const Expr& quotient = exprs[term.expr];
+    if (quotient.kind != ExprKind::Quotient || term.coefficient % quotient.number != 0) continue;
+    const Index remainder = quotient.index - Index::of(term.expr) * quotient.number;
+    Index without = rest + remainder * (term.coefficient / quotient.number);
+    if (without.terms.size() + remainder.terms.size() != rest.terms.size()) continue;
+    rest = std::move(without);
+    count *= static_cast<double>(quotient.number);
+  }
+  for (const Term& term : rest.terms) count *= static_cast<double>(exprs.bounds(Index::of(term.expr)).high + 1);
+  return std::min(count, static_cast<double>(exprs.iterations(exprs.loops(index))));
 }
 
 /// Whether some loop's length depends on `loop`, whose iterations then cannot run in step.
@@ -43,7 +62,7 @@ std::vector<Access> accesses_of(const Nest& nest) {
 
   double largest = 0;
   for (Access& access : accesses) {
-    access.bytes = static_cast<double>(exprs.iterations(exprs.loops(access.index))) * size_of(access.dtype);
+    access.bytes = footprint(exprs, access.index) * size_of(access.dtype);
     access.fastest = fastest_loop(exprs, access.index);
     largest = std::max(largest, access.bytes);
   }
