@@ -27,8 +27,10 @@ void set_error(const std::exception_ptr& exception) {
     PyErr_SetString(PyExc_IndexError, error.what());
   } catch (const DeviceError& error) {
     PyErr_SetString(device_error, error.what());
-  } catch (const std::bad_alloc&) {
-    PyErr_SetString(PyExc_MemoryError, "Thor could not allocate memory for a result or a temporary.");
+  } catch (const std::bad_alloc& error) {
+    const bool explains = typeid(error) != typeid(std::bad_alloc);
+    PyErr_SetString(PyExc_MemoryError,
+                    explains ? error.what() : "Thor could not allocate memory for a result or a temporary.");
   }
 }
 
