@@ -16,6 +16,7 @@ BUILD_INPUTS := $(shell find src bindings tests/cpp -name __pycache__ -prune -o 
 
 .PHONY: demo test bench lint format install clean
 .NOTPARALLEL:
+MAKEFLAGS += --no-builtin-rules
 
 demo: install .venv/has-demo
 	$(BIN)/python examples/photographs.py
