@@ -92,6 +92,14 @@ Isa host_isa() {
   return chosen;
 }
 
+bool host_is_amd() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
+
 std::string to_string(Isa isa) { return std::string(kIsas[static_cast<size_t>(isa)].name); }
 
 std::optional<Isa> parse_isa(std::string_view name) {

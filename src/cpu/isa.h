@@ -14,6 +14,7 @@ enum class Isa : uint8_t { Sse4, Avx2, Avx512, Neon };
 
 /// The best level that this processor runs, or the one that `THOR_CPU_ISA` names. Chosen at first use.
 Isa host_isa();
+bool host_is_amd();
 
 /// The level that `setting` names, or if it is empty the last of `supported`.
 Isa choose_isa(std::string_view setting, const std::vector<Isa>& supported);

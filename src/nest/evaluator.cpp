@@ -181,12 +181,11 @@ int Evaluator::lanes() const {
   return vector != nullptr ? vector->lanes : 1;
 }
 
-Value Evaluator::active_lanes(int width) {
+Value Evaluator::active_lanes() {
   const Binding* vector = vector_binding();
   if (vector == nullptr || !vector->remaining) return {};
   const Value count = builder.min(vector->remaining, builder.integer(vector->lanes, index_dtype));
-  const Value elements = builder.mul(builder.convert(count, DType::I32), builder.integer(width, DType::I32));
-  return builder.less(builder.ramp({DType::I32, vector->lanes * width}), elements);
+  return builder.less(builder.ramp({DType::I32, vector->lanes}), builder.convert(count, DType::I32));
 }
 
 Value Evaluator::counter(LoopId loop, DType dtype) {

@@ -55,9 +55,8 @@ class Evaluator {
   void bind(const Binding& binding);
   void unbind();
   const Binding* vector_binding() const;
-  int lanes() const;  ///< Of the vector loop; one if there is none.
-  /// The active lanes, each repeated `width` times; absent if all are.
-  Value active_lanes(int width = 1);
+  int lanes() const;                        ///< Of the vector loop; one if there is none.
+  Value active_lanes();                     ///< Absent if all are.
   Value counter(LoopId loop, DType dtype);  ///< A vector for the vector loop.
   Value first_counter(LoopId loop) const { return binding_of(loop).first; }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "cpu/schedule/row_cache.h"
 #include "cpu/schedule/section.h"
@@ -55,7 +56,21 @@ Section::Pass Section::open_pass(const kernel::Range& range, const LoopBody& bod
   const kernel::LoopSet rows = kernel::loop_set(nest.rows);
   if (open_passes_ == 0 && !reductions.empty() && exprs[reductions[0]].loops == rows)
     keep_for_later(pass, computed, reductions);
+  if (open_passes_ == 0 && pass.takes_lanes && !nest.rows.empty()) plan_prefetches(pass, computed);
   return pass;
+}
+
+/// While the second pass over a row computes, memory would be idle: it fetches the next row.
+void Section::plan_prefetches(Pass& pass, const std::vector<ExprId>& computed) {
+  bool reads_anything_new = false;
+  for (const ExprId id : computed) {
+    const Expr& expr = exprs[id];
+    if (expr.kind != ExprKind::Load || (kernel::loop_set(nest.rows) & ~expr.loops) != 0) continue;
+    const int earlier = passes_over_[id]++;
+    reads_anything_new |= earlier == 0;
+    if (earlier == 1 && exprs.stride(expr.index, nest.rows.back())) pass.next_row.push_back(id);
+  }
+  pass.is_first = reads_anything_new;
 }
 
 void Section::keep_for_later(Pass& pass, const std::vector<ExprId>& computed, const std::vector<ExprId>& reductions) {
@@ -71,11 +86,8 @@ void Section::keep_for_later(Pass& pass, const std::vector<ExprId>& computed, co
   for (const ExprId id : worth_keeping(nest, pass.range, computed, pass.reused, is_done, cost_of)) {
     // Room for a whole last vector saves masking.
     const Dim elements = round_up(exprs.extent(pass.range.loop), vectorization_.lanes()) * lanes_of(id);
-    const Dim bytes = round_up(elements * size_of(exprs[id].dtype), 64);
-    if (kept_.contains(id) || scratch_in_use_ + bytes > kMaxScratchBytes) continue;
-    kept_[id] = {pass.range, builder.scratch(exprs[id].dtype, parameters.integer(scratch_in_use_)), lanes_of(id)};
-    scratch_in_use_ += bytes;
-    scratch_bytes_ = std::max(scratch_bytes_, scratch_in_use_);
+    if (kept_.contains(id) || scratch_in_use_ + elements * size_of(exprs[id].dtype) > kMaxScratchBytes) continue;
+    kept_[id] = {pass.range, reserve_scratch(exprs[id].dtype, elements), lanes_of(id)};
     pass.saved.push_back(id);
   }
 }
@@ -84,6 +96,7 @@ void Section::sweep(const Pass& pass, Value begin, Value end, bool tail, const B
   const LoopId loop = pass.range.loop;
   const int step = tail ? vectorization_.lanes() : pass.lanes;
   ++open_passes_;
+  const bool prefetched = std::exchange(prefetches_loads, prefetches_loads && pass.is_first);
   sweep(loop, begin, end, step, tail, [&] {
     const auto offset = [&](const Kept& kept) { return builder.mul(first_counter(loop), builder.integer(kept.width)); };
     for (const ExprId id : pass.reused) {
@@ -95,8 +108,13 @@ void Section::sweep(const Pass& pass, Value begin, Value end, bool tail, const B
       const Value elements = builder.splat(value(id), kept.width * step);
       builder.store(kept.buffer, offset(kept), elements);
     }
+    for (const ExprId id : pass.next_row)
+      if (!tail && leads_a_stream(id))
+        prefetch(id, parameters.integer(exprs.stride(exprs[id].index, nest.rows.back()).value_or(0)),
+                 CacheLevel::First);
     body();
   });
+  prefetches_loads = prefetched;
   --open_passes_;
 }
 

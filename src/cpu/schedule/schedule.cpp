@@ -1,6 +1,7 @@
 #include "cpu/schedule/schedule.h"
 
 #include <algorithm>
+#include <map>
 
 #include "cpu/schedule/section.h"
 #include "nest/transforms.h"
@@ -13,14 +14,26 @@ constexpr Dim kLongestUnrolledReduction = 16;
 /// The additions that repay waking the other threads.
 constexpr double kParallelCost = 1 << 18;
 /// Results larger than this would leave the cache before anyone read them.
-constexpr double kStreamedBytes = 1e18;
+constexpr double kStreamedBytes = 12 << 20;
 
+/// Streaming stores save reading each line before it is written. On Intel's server cores they are also slow to drain,
+/// and win only where loads take most of the time.
 bool should_stream(const Nest& nest) {
-  double bytes = 0;
-  for (const kernel::Store& store : nest.stores)
-    bytes += static_cast<double>(nest.exprs.iterations(nest.exprs.loops(store.index))) *
-             size_of(nest.exprs[store.value].dtype);
-  return bytes > kStreamedBytes;
+  const auto bytes = [&](const kernel::Index& index, ExprId value) {
+    return static_cast<double>(nest.exprs.iterations(nest.exprs.loops(index))) * size_of(nest.exprs[value].dtype);
+  };
+  double written = 0;
+  for (const kernel::Store& store : nest.stores) written += bytes(store.index, store.value);
+  std::map<int32_t, double> read_from;
+  for (ExprId id = 0; id < nest.exprs.size(); ++id) {
+    const kernel::Expr& expr = nest.exprs[id];
+    if (expr.kind != kernel::ExprKind::Load) continue;
+    if (expr.memory.written) return false;  // The line is already in the cache.
+    read_from[expr.memory.id] = bytes(expr.index, id);
+  }
+  double read = 0;
+  for (const auto& [buffer, amount] : read_from) read += amount;
+  return written > kStreamedBytes && (host_is_amd() || read > 2.5 * written);
 }
 
 }  // namespace

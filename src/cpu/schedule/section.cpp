@@ -1,5 +1,6 @@
 #include "cpu/schedule/section.h"
 
+#include <algorithm>
 #include <ranges>
 #include <utility>
 
@@ -13,7 +14,8 @@ Section::Section(kernel::Builder& builder, kernel::Parameters& parameters, const
     : VectorAccess(builder, parameters, nest, streams), vectorization_(nest, isa) {
   const std::optional<LoopId> row = vectorization_.vector_row();
   if (row) row_lanes_ = vectorization_.unrolled_lanes(*row, LoopBody::of_rows(nest));
-  tiling_ = choose_tiling(nest, row, row_lanes_);
+  tiling_ = choose_tiling(nest, vectorization_, row_lanes_);
+  if (tiling_.is_transposing) prefetch_along = tiling_.tiled[0].loop;
 }
 
 void Section::build(Dim first_task) {
@@ -32,35 +34,40 @@ void Section::run_task(Value task) {
     const Value rest = builder.apply(Opcode::Div, {task, count});
     return builder.sub(std::exchange(task, rest), builder.mul(rest, count));
   };
-  std::vector<Value> starts(tiling_.tiled.size());
-  std::vector<Value> ends(tiling_.tiled.size());
-  for (size_t level = tiling_.tiled.size(); level-- > 0;) {
+  std::vector<Span> tile(tiling_.tiled.size());
+  for (size_t level = tile.size(); level-- > 0;) {
     const TiledLoop tiled = tiling_.tiled[level];
     const Value block = parameters.integer(tiled.block);
-    starts[level] = builder.mul(next_digit(ceil_div(exprs.extent(tiled.loop), tiled.block)), block);
+    const Value begin = builder.mul(next_digit(ceil_div(exprs.extent(tiled.loop), tiled.block)), block);
     const Value whole = extent(tiled.loop);
-    ends[level] = builder.min(builder.add(starts[level], block), whole);
+    tile[level] = {begin, builder.min(builder.add(begin, block), whole)};
   }
   std::map<LoopId, Value> counters;
   for (const LoopId loop : std::views::reverse(tiling_.outer)) counters[loop] = next_digit(exprs.extent(loop));
   for (const LoopId loop : tiling_.outer) bind({loop, counters[loop]});
-  run_tiles(0, starts, ends);
+  for (const ExprId id : tiling_.staged) stage_transposed(id, tile);
+  run_tiles(0, tile);
   for (size_t k = 0; k < tiling_.outer.size(); ++k) unbind();
 }
 
-void Section::run_tiles(size_t level, const std::vector<Value>& starts, const std::vector<Value>& ends) {
+void Section::run_tiles(size_t level, const std::vector<Span>& tile) {
   const LoopBody body = LoopBody::of_rows(nest);
-  kept_.clear();
-  scratch_in_use_ = 0;
-  if (level == tiling_.tiled.size()) return run_body(body);
+  if (level == tiling_.tiled.size()) {
+    const Dim outside_the_row = scratch_in_use_;
+    passes_over_.clear();
+    run_body(body);
+    kept_.clear();
+    scratch_in_use_ = outside_the_row;
+    return;
+  }
 
   const LoopId loop = tiling_.tiled[level].loop;
   hoist(body.roots, loop, body.deeper_loops() | kernel::only(tiling_.tiled.back().loop));
-  const Body inside = [&] { run_tiles(level + 1, starts, ends); };
-  if (loop != vectorization_.vector_row()) return sweep(loop, starts[level], ends[level], 1, false, inside);
-  const Value middle = end_of_main_loop(starts[level], ends[level], row_lanes_);
-  sweep(loop, starts[level], middle, row_lanes_, false, inside);
-  sweep(loop, middle, ends[level], vectorization_.lanes(), true, inside);
+  const Body inside = [&] { run_tiles(level + 1, tile); };
+  if (loop != vectorization_.vector_row()) return sweep(loop, tile[level].begin, tile[level].end, 1, false, inside);
+  const Value middle = end_of_main_loop(tile[level].begin, tile[level].end, row_lanes_);
+  sweep(loop, tile[level].begin, middle, row_lanes_, false, inside);
+  sweep(loop, middle, tile[level].end, vectorization_.lanes(), true, inside);
 }
 
 void Section::run_body(const LoopBody& body) {
@@ -94,6 +101,13 @@ void Section::sweep(LoopId loop, Value begin, Value end, int lanes, bool tail, c
     unbind();
   });
   in_vector_loop_ = was_in_vector_loop;
+}
+
+Value Section::reserve_scratch(DType dtype, Dim elements) {
+  const Value buffer = builder.scratch(dtype, parameters.integer(scratch_in_use_));
+  scratch_in_use_ += round_up(elements * size_of(dtype), 64);
+  scratch_bytes_ = std::max(scratch_bytes_, scratch_in_use_);
+  return buffer;
 }
 
 }  // namespace thor::cpu

@@ -28,22 +28,41 @@ class Section final : private VectorAccess {
     int lanes = 1;  ///< Of its main loop.
     std::vector<ExprId> reused;
     std::vector<ExprId> saved;
+    bool is_first = true;          ///< Whether it brings the row in from memory.
+    std::vector<ExprId> next_row;  ///< The loads whose next row it prefetches.
+  };
+  struct Span {
+    Value begin;
+    Value end;
+  };
+  /// A tile in scratch memory.
+  struct Staged {
+    Value buffer;
+    Value pitch;
+    Value origin;  ///< What to subtract from `row * pitch + column`.
   };
   using Body = std::function<void()>;
 
   // section.cpp
   void run_task(Value task);
-  void run_tiles(size_t level, const std::vector<Value>& starts, const std::vector<Value>& ends);
+  void run_tiles(size_t level, const std::vector<Span>& tile);
   void run_body(const LoopBody& body);
   void run_store_pass(const LoopBody& body);
   Value end_of_main_loop(Value begin, Value end, int lanes);
   /// Each iteration is `lanes` wide; in a `tail`, the lanes past `end` are masked.
   void sweep(LoopId loop, Value begin, Value end, int lanes, bool tail, const Body& body);
+  Value reserve_scratch(DType dtype, Dim elements);
+
+  // transposes.cpp
+  void stage_transposed(ExprId id, const std::vector<Span>& tile);
+  Value staged_offset(const Staged& staged, Value row, Value column);
+  Value load(ExprId id) override;
 
   // passes.cpp
   Pass open_pass(const kernel::Range& range, const LoopBody& body, const std::vector<ExprId>& reductions);
   void sweep(const Pass& pass, Value begin, Value end, bool tail, const Body& body);
   void keep_for_later(Pass& pass, const std::vector<ExprId>& computed, const std::vector<ExprId>& reductions);
+  void plan_prefetches(Pass& pass, const std::vector<ExprId>& computed);
   int lanes_of(ExprId id) const;
   Value step_scan(ExprId scan) override;
 
@@ -56,13 +75,15 @@ class Section final : private VectorAccess {
   bool in_vector_loop_ = false;
   int open_passes_ = 0;
   std::map<ExprId, Value> scan_carries_;
+  std::map<ExprId, Staged> staged_;
 
   struct Kept {
     kernel::Range range;
     Value buffer;
     int width = 1;  ///< The rows that it holds side by side.
   };
-  std::map<ExprId, Kept> kept_;  // For the row being built.
+  std::map<ExprId, Kept> kept_;        // For the row being built.
+  std::map<ExprId, int> passes_over_;  // How many have read each load of that row.
   Dim scratch_in_use_ = 0;
   Dim scratch_bytes_ = 0;
 };

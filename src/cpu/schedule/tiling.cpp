@@ -10,7 +10,9 @@ namespace {
 /// The additions in one task: enough to hide finding its place, and few enough to balance the threads.
 constexpr double kTaskCost = 1 << 17;
 /// The side of a tile that is read along one axis and written along the other.
-constexpr Dim kTransposeBlock = 64;
+constexpr Dim kGatheredTileSide = 64;
+constexpr Dim kStagedTileSide = 256;
+constexpr size_t kMaxStagedLoads = 4;
 
 /// The row along which an access runs that strides across `vector_row`.
 std::optional<LoopId> transposed_row(const Nest& nest, LoopId vector_row) {
@@ -28,9 +30,29 @@ std::optional<LoopId> transposed_row(const Nest& nest, LoopId vector_row) {
   return std::nullopt;
 }
 
+std::vector<ExprId> loads_to_stage(const Nest& nest, LoopId down, LoopId across, int side) {
+  const kernel::Expressions& exprs = nest.exprs;
+  std::vector<ExprId> loads;
+  if (exprs.extent(down) < side || exprs.extent(across) < side) return loads;
+  for (ExprId id = 0; id < exprs.size() && loads.size() < kMaxStagedLoads; ++id) {
+    const kernel::Expr& expr = exprs[id];
+    const auto is_counter = [&](const kernel::Term& term) {
+      return exprs[term.expr].kind == kernel::ExprKind::Counter;
+    };
+    const bool is_plain = expr.kind == kernel::ExprKind::Load && expr.operands.empty() && !expr.memory.written &&
+                          (expr.loops & ~kernel::loop_set(nest.rows)) == 0 &&
+                          std::ranges::all_of(expr.index.terms, is_counter);
+    if (is_plain && exprs.stride(expr.index, down) == 1 &&
+        std::abs(exprs.stride(expr.index, across).value_or(0)) > kLongestShuffledStride)
+      loads.push_back(id);
+  }
+  return loads;
+}
+
 }  // namespace
 
-Tiling choose_tiling(const Nest& nest, std::optional<LoopId> vector_row, int step) {
+Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int step) {
+  const std::optional<LoopId> vector_row = vectorization.vector_row();
   Tiling tiling{nest.rows};
   Dim budget = std::max<Dim>(1, static_cast<Dim>(kTaskCost / row_cost(nest)));
   const auto tile = [&](LoopId loop, Dim block) {
@@ -42,9 +64,14 @@ Tiling choose_tiling(const Nest& nest, std::optional<LoopId> vector_row, int ste
   };
   const std::optional<LoopId> transposed = vector_row ? transposed_row(nest, *vector_row) : std::nullopt;
   if (transposed) {
-    const Dim short_side = std::min(kTransposeBlock, nest.exprs.extent(*transposed));
-    tile(*vector_row, round_up(std::min(budget, kTransposeBlock * kTransposeBlock / short_side), step));
-    tile(*transposed, budget);
+    tiling.is_transposing = true;
+    tiling.staged = loads_to_stage(nest, *transposed, *vector_row, vectorization.square_side());
+    // A gather revisits each cache line for every row of the tile, so its tile must fit the first-level cache.
+    const Dim side = tiling.staged.empty() ? kGatheredTileSide : kStagedTileSide;
+    const Dim height = std::min(side, nest.exprs.extent(*transposed));
+    if (!tiling.staged.empty()) budget = side * side / std::ssize(tiling.staged);
+    tile(*vector_row, round_up(std::clamp<Dim>(budget / height, 1, side * side / height), step));
+    tile(*transposed, tiling.staged.empty() ? budget : height);
   } else {
     if (vector_row) tile(*vector_row, round_up(budget, step));
     if (!tiling.outer.empty()) tile(tiling.outer.back(), budget);

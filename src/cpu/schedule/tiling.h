@@ -18,9 +18,11 @@ struct Tiling {
   std::vector<LoopId> outer;
   std::vector<TiledLoop> tiled;  ///< At most two, outermost first; the vector row, if any, is last.
   Dim tasks = 1;
+  bool is_transposing = false;  ///< Whether some access is contiguous along the first tiled loop instead.
+  std::vector<ExprId> staged;   ///< The loads of that kind whose tiles are turned in scratch memory.
 };
 
 /// `step` is the lanes of the vector row's main loop.
-Tiling choose_tiling(const Nest& nest, std::optional<LoopId> vector_row, int step);
+Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int step);
 
 }  // namespace thor::cpu

@@ -9,10 +9,29 @@ namespace {
 using kernel::Expr;
 using kernel::Store;
 
+constexpr int kCacheLine = 64;
+/// How far ahead to prefetch. The hardware's own prefetcher stops at each page and keeps too few lines in flight.
+constexpr int kPrefetchBytes = 2048;
+
 std::vector<int64_t> lane_map(int lanes, const std::function<int(int)>& source_of) {
   std::vector<int64_t> map(lanes);
   for (int lane = 0; lane < lanes; ++lane) map[lane] = source_of(lane);
   return map;
+}
+
+/// A vector of lanes from `vectors` laid end to end. LLVM scalarises shuffles of more than two vectors, so this takes
+/// them in one at a time.
+Value pick(kernel::Builder& builder, const std::vector<Value>& vectors, const std::function<int(int)>& source_of) {
+  const int lanes = builder.type(vectors[0]).lanes;
+  Value picked = vectors[0];
+  for (int next = 1; next < std::ssize(vectors); ++next) {
+    picked = builder.shuffle(picked, vectors[next], lane_map(lanes, [&](int lane) {
+                               const int source = source_of(lane);
+                               if (source / lanes == next) return lanes + source % lanes;
+                               return next == 1 && source < lanes ? source : lane;
+                             }));
+  }
+  return picked;
 }
 
 bool is_loaded(const kernel::Expressions& exprs, const Expr& like, Dim distance) {
@@ -43,9 +62,43 @@ VectorAccess::VectorAccess(kernel::Builder& builder, kernel::Parameters& paramet
 Value VectorAccess::load(ExprId id) {
   const Expr& expr = exprs[id];
   const Dim stride = expr.operands.empty() ? lane_stride(expr.index).value_or(0) : 0;
+  if (prefetches_loads && leads_a_stream(id))
+    prefetch(id, prefetch_distance(expr.index, expr.dtype), CacheLevel::First);
   if (stride == -1) return load_reversed(expr);
   if (stride > 1 && stride <= kLongestShuffledStride) return load_strided(expr, static_cast<int>(stride));
   return Evaluator::load(id);
+}
+
+bool VectorAccess::leads_a_stream(ExprId id) const {
+  const Expr& expr = exprs[id];
+  const Dim stride = lane_stride(expr.index).value_or(0);
+  if (stride < 1 || stride > kLongestShuffledStride || (kernel::loop_set(nest.rows) & ~expr.loops) != 0) return false;
+  for (ExprId other = 0; other < exprs.size(); ++other) {
+    const Expr& load = exprs[other];
+    const Dim lead = (load.index.offset - expr.index.offset) * size_of(expr.dtype);
+    if (load.kind == expr.kind && load.memory == expr.memory && load.index.terms == expr.index.terms && lead > 0 &&
+        lead <= kCacheLine)
+      return false;
+  }
+  return true;
+}
+
+Value VectorAccess::prefetch_distance(const kernel::Index& index, DType dtype) {
+  if (prefetch_along) return parameters.integer(exprs.stride(index, *prefetch_along).value_or(0));
+  return builder.integer(kPrefetchBytes / size_of(dtype));
+}
+
+void VectorAccess::prefetch(ExprId id, Value distance, CacheLevel level) {
+  const Expr& expr = exprs[id];
+  const Value buffer = parameters.buffer(expr.memory, expr.dtype);
+  const auto elements = static_cast<int>(lane_stride(expr.index).value_or(1)) * lanes();
+  prefetch_lines(buffer, builder.add(first_offset(expr.index), distance), elements, level);
+}
+
+void VectorAccess::prefetch_lines(Value buffer, Value offset, int elements, CacheLevel level) {
+  const int line = kCacheLine / size_of(builder.type(buffer).dtype);
+  for (int first = 0; first < elements; first += line)
+    builder.prefetch(buffer, builder.add(offset, builder.integer(first)), static_cast<int>(level));
 }
 
 Value VectorAccess::load_reversed(const Expr& expr) {
@@ -64,17 +117,23 @@ Value VectorAccess::load_strided(const Expr& expr, int stride) {
   int after = 0;
   while (before + 1 < stride && is_loaded(exprs, expr, -before - 1)) ++before;
   while (before + after + 1 < stride && is_loaded(exprs, expr, after + 1)) ++after;
-  const int span = stride * lanes();
-  Value mask = active_lanes(stride);
-  if (const int gap = stride - 1 - before - after; gap > 0) {
-    const Value active = vector_binding()->remaining;
-    const Value count = active ? builder.min(active, builder.integer(lanes())) : builder.integer(lanes());
-    const Value end = builder.sub(builder.mul(count, builder.integer(stride)), builder.integer(gap));
-    mask = builder.less(builder.ramp({DType::I32, span}), builder.convert(end, DType::I32));
-  }
   const Value buffer = parameters.buffer(expr.memory, expr.dtype);
-  const Value wide = builder.load(buffer, first_offset(expr.index + -before), span, mask);
-  return builder.shuffle(wide, {}, lane_map(lanes(), [&](int lane) { return lane * stride + before; }));
+  const Value start = first_offset(expr.index + -before);
+  std::vector<Value> pieces;
+  for (int piece = 0; piece < stride; ++piece) {
+    const Value offset = builder.add(start, builder.integer(Dim{piece} * lanes()));
+    pieces.push_back(builder.load(buffer, offset, lanes(), piece_mask(piece, stride, stride - 1 - before - after)));
+  }
+  return pick(builder, pieces, [&](int lane) { return lane * stride + before; });
+}
+
+/// For one of the `stride` vectors that the active lanes span, less the last `gap` elements.
+Value VectorAccess::piece_mask(int piece, int stride, int gap) {
+  const Value remaining = vector_binding()->remaining;
+  if (!remaining && (piece + 1) * lanes() <= stride * lanes() - gap) return {};
+  const Value count = remaining ? builder.min(remaining, builder.integer(lanes())) : builder.integer(lanes());
+  const Value end = builder.sub(builder.mul(count, builder.integer(stride)), builder.integer(gap + piece * lanes()));
+  return builder.less(builder.ramp({DType::I32, lanes()}), builder.convert(end, DType::I32));
 }
 
 void VectorAccess::store_all(const StoreGroup& stores) {
@@ -96,25 +155,26 @@ void VectorAccess::store_all(const StoreGroup& stores) {
 }
 
 void VectorAccess::store_interleaved(const StoreGroup& fields) {
-  const auto width = static_cast<int>(fields.size());
-  const auto field = [&](int k) { return builder.splat(value(fields[std::min(k, width - 1)]->value), lanes()); };
-  if (width == 1) return store_contiguous(*fields[0], field(0), 1);
-  const auto pair = [&](int k) {
-    const Value first = field(k);
-    return builder.shuffle(first, field(k + 1), lane_map(2 * lanes(), std::identity()));
-  };
-  const Value low = pair(0);
-  const auto source_of = [&](int lane) { return lane % width * lanes() + lane / width; };
-  store_contiguous(*fields[0],
-                   builder.shuffle(low, width > 2 ? pair(2) : Value{}, lane_map(width * lanes(), source_of)), width);
-}
-
-void VectorAccess::store_contiguous(const Store& target, Value elements, int width) {
-  const Value buffer = parameters.buffer(target.memory, builder.type(elements).dtype);
-  const Value offset = first_offset(target.index);
-  const Value mask = active_lanes(width);
-  if (mask) return builder.store(buffer, offset, elements, mask);
-  builder.stream(buffer, offset, elements, streams_);
+  const auto stride = static_cast<int>(fields.size());
+  std::vector<Value> values;
+  for (const Store* field : fields) values.push_back(builder.splat(value(field->value), lanes()));
+  const DType dtype = builder.type(values[0]).dtype;
+  const Value buffer = parameters.buffer(fields[0]->memory, dtype);
+  const Value start = first_offset(fields[0]->index);
+  // A prefetched line would defeat a streaming store, so the prefetch then stays at the start of the buffer.
+  const Value ahead = builder.add(start, prefetch_distance(fields[0]->index, dtype));
+  prefetch_lines(buffer, builder.select(streams_, builder.integer(0), ahead), stride * lanes(), CacheLevel::First);
+  for (int piece = 0; piece < stride; ++piece) {
+    const int first = piece * lanes();
+    const Value elements =
+        pick(builder, values, [&](int lane) { return (first + lane) % stride * lanes() + (first + lane) / stride; });
+    const Value offset = builder.add(start, builder.integer(first));
+    if (const Value mask = piece_mask(piece, stride, 0)) {
+      builder.store(buffer, offset, elements, mask);
+    } else {
+      builder.stream(buffer, offset, elements, streams_);
+    }
+  }
 }
 
 }  // namespace thor::cpu

@@ -20,6 +20,10 @@ constexpr double kFoldCost = 40;  // Merging a reduction's lanes is a chain of s
 constexpr double kLaneScanCost = 10;
 
 constexpr int kMaxLanes = 64;
+/// Longer bodies overlap enough work by themselves, and unrolling them only slows compilation.
+constexpr int kMaxUnrolledCost = 400;
+/// Four copies of a body this small fit in sixteen registers.
+constexpr int kSmallBodyCost = 16;
 
 bool is_irregular(const Nest& nest, const kernel::Index& index, LoopId loop) {
   const std::optional<Dim> stride = nest.exprs.stride(index, loop);
@@ -132,7 +136,7 @@ int Vectorization::unrolled_lanes(LoopId loop, const LoopBody& body) const {
   for (const StoreGroup& group : body.stores)
     for (const kernel::Store* store : group)
       if (access_cost(store->index, loop) > 0) return lanes_;
-  const int vectors = code <= 40 && isa_ != Isa::Sse4 ? 4 : code <= 400 ? 2 : 1;
+  const int vectors = code > kMaxUnrolledCost ? 1 : isa_ == Isa::Avx512 || code <= kSmallBodyCost ? 4 : 2;
   return std::min(lanes_ * vectors, kMaxLanes);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -33,7 +34,8 @@ class Vectorization {
  public:
   Vectorization(const Nest& nest, Isa isa);
 
-  int lanes() const { return lanes_; }  ///< In one machine vector.
+  int lanes() const { return lanes_; }                      ///< In one machine vector.
+  int square_side() const { return std::min(lanes_, 16); }  ///< Of the squares that are transposed in registers.
   std::optional<LoopId> vector_row() const { return vector_row_; }
   /// For a loop inside the rows, with no vector loop around it.
   bool takes_lanes(LoopId loop, const LoopBody& body) const;
