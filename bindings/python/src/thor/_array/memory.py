@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,9 @@ from thor._graph import strides as layout
 from thor._graph.evaluation import evaluate
 from thor._graph.lowering import Output
 from thor._graph.node import Node, Source
+
+_CHEAP_NODES = 24
+_CHEAP_ELEMENTS = 4096
 
 
 def materialize(tensors: Sequence[Storage]) -> None:
@@ -49,11 +53,20 @@ def value_of(tensor: Storage, purpose: str, advice: str = "") -> Array:
 
 
 def value_if_cheap(tensor: Storage) -> Array | None:
-    """The contents, if a trace knows them or a lazy tensor already holds them."""
+    """The contents, if they are stored or are a small formula. The tensor stays as it is, and nothing is pinned."""
     node = tensor._read()
-    if node.varying or (context.trace is None and node.op not in ("input", "constant")):
+    if node.varying:
         return None
-    return value_of(tensor, "")
+    if node.op == "constant":
+        return np.broadcast_to(_dtypes.from_bits(node.attributes, node.dtype), node.shape)
+    if node.op == "input":
+        return None if node.attributes.by_value else node.attributes.read()
+    parts = nodes.reachable([node], limit=_CHEAP_NODES)
+    if len(parts) > _CHEAP_NODES or any(math.prod(part.shape) > _CHEAP_ELEMENTS for part in parts):
+        return None
+    if any(part.op == "input" and part.attributes.by_value for part in parts):
+        return None
+    return evaluate([Output(node, layout.dense(node.shape, tensor.itemsize))], once=True)[0][0]
 
 
 def memory_of(tensor: Storage) -> Array:
@@ -96,8 +109,6 @@ def _lies_in_memory(root: Storage) -> bool:
 def _view_of_memory(tensor: Storage) -> Array:
     memory = tensor._root._memory
     assert memory is not None
-    if tensor._base is None:
-        return memory.view()
     return _thor.make_view(memory, tensor._offset, tensor.shape, tensor.strides, tensor._writeable)
 
 

@@ -66,11 +66,11 @@ class Node:
         self.op, self.attributes, self.operands = "input", source, ()
 
 
-def reachable(roots: Iterable[Node]) -> list[Node]:
-    """`roots` and all that they read, operands first."""
+def reachable(roots: Iterable[Node], limit: float = math.inf) -> list[Node]:
+    """`roots` and all that they read, operands first. It stops once it has more than `limit`."""
     pending = list(roots)
     seen = set(pending)
-    while pending:
+    while pending and len(seen) <= limit:
         for operand in pending.pop().operands:
             if operand not in seen:
                 seen.add(operand)

@@ -65,11 +65,13 @@ def reads_of(code: CodeType) -> Reads:
 @functools.lru_cache(maxsize=1024)
 def attribute_loads(code: CodeType) -> dict[int, str]:
     """The attribute that a frame of `code` is loading, for each `f_lasti` at which it is loading one."""
-    instructions = [item for item in dis.get_instructions(code) if item.opname != "EXTENDED_ARG"]
-    names = {}
+    instructions = list(dis.get_instructions(code))
+    names, start = {}, 0
     for instruction, following in itertools.pairwise(instructions):
         if instruction.opname in _ATTRIBUTE_LOADS:
-            names.update(dict.fromkeys(range(instruction.offset, following.offset), instruction.argval))
+            names.update(dict.fromkeys(range(start, following.offset), instruction.argval))
+        if instruction.opname != "EXTENDED_ARG":
+            start = following.offset
     return names
 
 

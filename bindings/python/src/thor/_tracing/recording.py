@@ -8,7 +8,9 @@ import itertools
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
-from thor import _foreign, _nest
+import numpy as np
+
+from thor import _dtypes, _foreign, _nest
 from thor._array.memory import escaped_error
 from thor._array.stand_in import original
 from thor._array.tensor import Tensor
@@ -92,6 +94,8 @@ class Recording:
             return value
         if type(value) is float:
             return value if is_static else self.trace.add_float(value)
+        if isinstance(value, np.number):
+            _dtypes.require(value.dtype, "jit", ())
         if is_numpy_number(value):
             return value if is_static else self.trace.add_scalar(value)
         if is_array(value) or type(value) is Spec:

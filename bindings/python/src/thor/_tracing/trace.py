@@ -75,6 +75,7 @@ class Trace:
         array, device = _foreign.borrow(value)
         argument = self._add(array, _dtypes.require(array.dtype, "jit", array.shape), device)
         argument.origin = value
+        argument.tensor._is_scalar = type(value) is Tensor and value._is_scalar
         return argument.tensor
 
     def add_captured(self, value: Any) -> None:
