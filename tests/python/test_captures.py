@@ -10,10 +10,10 @@ import warnings
 import numpy as np
 import pytest
 from numpy import zeros
-from support.compare import assert_same
-from support.counting import counted
 
 import thor
+from support.compare import assert_same
+from support.counting import counted
 
 X = np.arange(4, dtype=np.float32)
 SCALE = 2

@@ -14,10 +14,10 @@ import weakref
 
 import numpy as np
 import pytest
-from support.compare import assert_same, memory_order
-from support.counting import counted
 
 import thor
+from support.compare import assert_same, memory_order
+from support.counting import counted
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 Pair = collections.namedtuple("Pair", "first second")

@@ -5,10 +5,10 @@ import pickle
 
 import numpy as np
 import pytest
-from support.compare import assert_same
-from support.counting import counted
 
 import thor
+from support.compare import assert_same
+from support.counting import counted
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 

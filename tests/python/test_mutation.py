@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.compare import assert_same
 
 import thor
+from support.compare import assert_same
 from thor._testing import interpreted
 
 

@@ -1,12 +1,11 @@
 """Scratch arrays, constants, and the NumPy functions that are formulas over the graph's operations."""
 
 import numpy as np
-import pytest
 import scipy.special
-from support.compare import assert_close, assert_same
-from support.expressions import check
 
 import thor
+from support.compare import assert_close, assert_same
+from support.expressions import check
 from thor._testing import graph_text, interpreted
 
 X = np.arange(6, dtype=np.float32)
@@ -50,7 +49,9 @@ def test_constants_can_be_read_by_python_and_by_libraries():
 
 
 def test_scratch_arrays_of_other_dtypes_are_numpys():
-    jitted = thor.jit(lambda x: x * np.abs(np.full(6, 2j)) + len(np.array(["a", "b"])) + np.zeros(6, complex).real)
+    jitted = thor.jit(
+        lambda x: x * np.abs(np.full(6, 2j) * np.ones(6)) + len(np.array(["a", "b"])) + np.zeros(6, complex).real
+    )
     assert_same(jitted(X), X * np.float64(2) + 2)
 
 

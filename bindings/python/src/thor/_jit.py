@@ -15,7 +15,7 @@ from thor import _host, _thor
 from thor._dtypes import Array
 from thor._errors import entry_point
 from thor._graph.lowering import Lowered
-from thor._tracing.recording import Call, Recording, record
+from thor._tracing.recording import Call, Recording
 from thor._tracing.results import Recipe
 
 
@@ -69,7 +69,8 @@ class Tracer:
         return _thor.make_plan(graph, target, self.fast_math)
 
     def lower(self, args: list[Any], kwargs: dict[str, Any], on_host: bool = True) -> Lowered:
-        with record(self._call(args, kwargs, allows_specs=True), self.device) as recording:
+        with Recording(self._call(args, kwargs, allows_specs=True)) as recording:
+            recording.run(self.device)
             return recording.lower(on_host)
 
     def load(self, lowered: Lowered, device: str) -> _thor.Program:
@@ -103,7 +104,8 @@ class Tracer:
 
     @entry_point
     def specialize(self, args: list[Any], kwargs: dict[str, Any]) -> Traced:
-        with record(self._call(args, kwargs, allows_specs=False), self.device) as recording:
+        with Recording(self._call(args, kwargs, allows_specs=False)) as recording:
+            recording.run(self.device)
             traced = self._compile(recording)
         if not traced.reusable and not self._has_warned:
             self._has_warned = True

@@ -72,11 +72,40 @@ def _reflect(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 
 def _forward_protocols() -> None:
-    for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul".split():
+    for name in [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "pow",
+        "and",
+        "or",
+        "xor",
+        "lshift",
+        "rshift",
+        "matmul",
+    ]:
         _forward(name, getattr(operator, f"__{name}__"))
         _forward(f"r{name}", _reflect(getattr(operator, f"__{name}__")))
         _forward(f"i{name}", getattr(operator, f"__i{name}__"))
-    for name in "eq ne lt le gt ge neg pos abs invert index getitem setitem contains".split():
+    for name in [
+        "eq",
+        "ne",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+        "neg",
+        "pos",
+        "abs",
+        "invert",
+        "index",
+        "getitem",
+        "setitem",
+        "contains",
+    ]:
         _forward(name, getattr(operator, f"__{name}__"))
     for builtin in (bool, int, float, complex, len, iter, repr, str, format, round, divmod, setattr):
         _forward(builtin.__name__, builtin)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,8 @@ def asarray(
 ) -> Tensor:
     """`obj` as a tensor. Foreign memory is copied, so that later writes to it change nothing, unless `copy=False`."""
     obj = resolve(obj)
+    if isinstance(copy, enum.Enum):  # NumPy's older spelling, which libraries still use.
+        copy = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}[copy.name]
     dtype = None if dtype is None else _dtypes.require(dtype, "asarray")
     if type(obj) is not Tensor and is_foreign_array(type(obj)):
         obj = as_numpy(obj)

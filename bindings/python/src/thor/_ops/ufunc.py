@@ -10,6 +10,7 @@ import numpy as np
 
 from thor import _dtypes
 from thor._array import operands as convert
+from thor._array.context import context
 from thor._array.dispatch import implements
 from thor._array.operands import Operand
 from thor._array.tensor import Tensor
@@ -17,6 +18,7 @@ from thor._dtypes import BOOL, DType
 from thor._errors import describe, listing
 from thor._graph import node as nodes
 from thor._graph.node import Node
+from thor._ops.constants import are_constants, on_constants
 
 #: Computes on operands that have the result's shape and the dtypes of NumPy's loop.
 Rule = Callable[..., Node]
@@ -41,7 +43,12 @@ def define(
             args, options["out"] = args[:arity], args[arity]
         if len(args) != arity:
             raise TypeError(f"{name}: takes {arity} operand{'s' * (arity > 1)}, but {len(args)} were given.")
-        operands = [convert.as_operand(value, name) for value in args]
+        try:
+            operands = [convert.as_operand(value, name) for value in args]
+        except TypeError as error:
+            if spelling is None and context.trace is not None and are_constants((args, options)):
+                return on_constants(name, numpy_ufunc, *args, **options)  # type: ignore[no-any-return]
+            raise type(error)(f"{error} The operands are {listing(args)}.") from None
         return apply(name, numpy_ufunc, compute, prepare(operands) if prepare else operands, **options)
 
     function.__name__ = function.__qualname__ = name

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -45,13 +44,23 @@ class _Static:
 
 
 class Recording:
-    """A finished trace."""
+    """A context, which on exit lets go of the caller's arrays."""
 
-    def __init__(self, call: Call, trace: Trace, device: str | None) -> None:
-        self.trace = trace
+    def __init__(self, call: Call) -> None:
+        self.trace = Trace(call.function)
         self.types: list[type] = []
         self._call = call
         self._statics: list[Any] = []
+
+    def __enter__(self) -> Recording:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for argument in self.trace.arguments:
+            argument.retire()
+
+    def run(self, device: str | None) -> None:
+        call, trace = self._call, self.trace
         args = [self._symbolic(value, position in call.static) for position, value in enumerate(call.args)]
         kwargs = {}
         for name, value in call.kwargs.items():
@@ -113,12 +122,3 @@ class Recording:
         if not self._call.allows_specs:
             raise TypeError(f"jit: {value} has no contents to compute with. Pass an array, or call .plan() with it.")
         return self.trace.add_spec(value)
-
-
-@contextlib.contextmanager
-def record(call: Call, device: str | None) -> Iterator[Recording]:
-    trace = Trace(call.function)
-    try:
-        yield Recording(call, trace, device)
-    finally:
-        trace.close()

@@ -103,10 +103,6 @@ class Trace:
             self._constants[id(array)] = array, tensor
         return Tensor(tensor._node, tensor._order())
 
-    def close(self) -> None:
-        for argument in self.arguments:
-            argument.retire()
-
     def _add(self, array: Array, dtype: _dtypes.DType, device: str = "cpu", **traits: bool) -> Argument:
         argument = Argument(self.operand_count, array, dtype, device, **traits)
         argument.tensor._on_write = functools.partial(self._show_write, argument)
