@@ -23,7 +23,7 @@ Expr subtract_pi_times(Expr x, Expr n, double unit = 1) {
 /// Huge angles need hundreds of bits of pi, and are left to the C library.
 Expr unless_huge(Op op, Expr x, Expr value) {
   const bool fused = x.features().fma;
-  const double limit = x.single() ? (fused ? 0x1p20 : 0x1p18) : (fused ? 0x1p40 : 0x1p22);
+  const double limit = x.single() ? (fused ? 0x1p19 : 0x1p18) : (fused ? 0x1p40 : 0x1p22);
   return patch(value, abs(x) > limit, op, {x});
 }
 
