@@ -15,22 +15,25 @@ def check(program, wrap):
         pytest.fail(text, pytrace=False)
 
 
-@pytest.mark.parametrize("seed", range(200))
-def test_small_programs(device, seed):
-    program = generate(seed)
+def seeds(**counts):
+    return pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind in counts for seed in range(counts[kind])])
+
+
+@seeds(small=120, square=40, long=3)
+def test_programs_compiled_and_interpreted(device, kind, seed):
+    program = generate(kind, seed)
     for wrap in routes(device).values():
         check(program, wrap)
 
 
-@pytest.mark.parametrize("seed", range(50))
-def test_large_programs(device, seed):
-    check(generate(seed, large=True), routes(device)["compiled"])
+@seeds(large=40)
+def test_large_programs_compiled(device, kind, seed):
+    check(generate(kind, seed), routes(device)["compiled"])
 
 
-@pytest.mark.parametrize("large", [False, True])
-@pytest.mark.parametrize("seed", range(12))
-def test_programs_compile_for_aarch64(seed, large):
-    program = generate(seed, large)
+@seeds(small=10, square=4, large=10)
+def test_programs_compile_for_aarch64(kind, seed):
+    program = generate(kind, seed)
     plan = thor.jit(program.function()).plan(*program.arguments(), target="aarch64")
     plan.compile()
     assert all(kernel.source for kernel in plan.kernels)

@@ -5,9 +5,10 @@ import functools
 import os
 import sys
 import tempfile
+import time
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-from random_programs.generator import generate
+from random_programs.generator import KINDS, generate
 from random_programs.program import find_fault
 from random_programs.shrink import report
 from support.expressions import routes
@@ -33,21 +34,25 @@ class Worker:
 
 def main():
     parser = argparse.ArgumentParser("python -m random_programs", description=__doc__)
+    parser.add_argument("kind", choices=KINDS)
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("stop", type=int, help="one past the last seed")
-    parser.add_argument("--large", action="store_true", help="up to a million elements a value")
+    parser.add_argument("--seconds", type=float, default=float("inf"), help="stop early, after this long")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--route", choices=["compiled", "interpreted"], default="compiled")
     options = parser.parse_args()
 
     check = functools.partial(Worker().find_fault, device=options.device, route=options.route)
-    seeds = range(options.first, options.stop)
-    failures = 0
-    for seed in seeds:
-        if text := report(generate(seed, options.large), check):
+    deadline = time.monotonic() + options.seconds
+    checked = failures = 0
+    for seed in range(options.first, options.stop):
+        if text := report(generate(options.kind, seed), check):
             print(f"# seed {seed}\n{text}\n", flush=True)
             failures += 1
-    print(f"{failures} of {len(seeds)} programs failed")
+        checked += 1
+        if time.monotonic() > deadline:
+            break
+    print(f"{failures} of {checked} programs failed")
     return 1 if failures else 0
 
 

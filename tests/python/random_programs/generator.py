@@ -2,6 +2,8 @@
 
 import math
 import random
+import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +12,8 @@ from random_programs.program import REFUSALS, Program, sample
 
 DTYPES = ["float32"] * 8 + ["float64", "int32", "int64"] * 2
 DTYPES += ["bool", "int8", "int16", "uint8", "uint16", "uint32", "uint64", "float16"]
-LAYOUTS = ["row_major"] * 8 + ["column_major", "rotated", "reversed", "strided", "padded", "broadcast"]
+LAYOUTS = ["row_major", "after_fence", "before_fence"] * 3
+LAYOUTS += ["column_major", "rotated", "reversed", "strided", "padded", "broadcast"]
 EXTENTS = [1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 12, 16, 17, 33, 64, 70]
 SCALE = 1.5  # A Python float, passed as the argument `k`.
 
@@ -23,29 +26,43 @@ BINARY += ["np.maximum({}, {})", "np.minimum({}, {})", "{} % (abs({}) + 1)", "np
 REDUCTIONS = ["sum"] * 5 + ["max", "min"] * 2 + ["mean", "prod", "any", "all", "argmax", "argmin"]
 
 
-def generate(seed, large=False):
-    """Large programs have up to a million elements a value: enough for tiles, split reductions and threads."""
-    return _Generator(seed, large).program()
+class Kind(NamedTuple):
+    elements: tuple[int, int]  # Of the first argument.
+    statements: tuple[int, int]
+    square: bool = False
+
+
+KINDS = {
+    "small": Kind((0, 20_000), (2, 14)),
+    "square": Kind((4, 20_000), (4, 16), square=True),  # Where every axis fits every other, loops are easily confused.
+    "long": Kind((0, 2_000), (40, 120)),  # Reaches the caps on a kernel's size.
+    "large": Kind((2**14, 2**20), (2, 8)),  # Reaches tiles, split reductions and threads.
+}
+
+
+def generate(kind, seed):
+    return _Generator(KINDS[kind], random.Random(f"{kind} {seed}")).program()
 
 
 class _Generator:
-    def __init__(self, seed, large):
-        self.random = random.Random(f"{seed} {large}")
-        self.large = large
-        self.size_limit = 1_200_000 if large else 20_000
+    def __init__(self, kind, random):
+        self.kind = kind
+        self.random = random
         self.inputs = {}
         self.statements = []
         self.values = {}
         self.unread = []
 
     def program(self):
-        steps = [self.unary, self.binary, self.reduce] * 3 + [self.slice, self.update, self.normalize] * 2
-        steps += [self.cast, self.transpose, self.reshape, self.broadcast, self.concat, self.stack, self.pad]
-        steps += [self.gather, self.scan, self.pairwise, self.stencil, self.scale]
+        steps = [self.unary, self.binary, self.reduce] * 3 + [self.normalize] * 2
+        steps += [self.transpose, self.scan, self.pairwise, self.overwrite, self.cast, self.scale]
+        views = [self.slice, self.update] * 2 + [self.reshape, self.broadcast, self.stencil, self.gather]
+        views += [self.concat, self.stack, self.pad]
+        steps += self.random.sample(views, 2) if self.kind.square else views
         # A program that draws on only some of the steps combines those more often.
         steps = [self.binary, *self.random.sample(steps, self.random.randint(4, len(steps)))]
-        length = self.random.randint(2, 8 if self.large else 14)
-        self.argument(self.large_shape() if self.large else self.small_shape())
+        length = self.random.randint(*self.kind.statements)
+        self.argument(self.first_shape())
         while len(self.statements) < length:
             try:
                 self.random.choice(steps)(self.pick())
@@ -60,13 +77,22 @@ class _Generator:
     def chance(self, probability):
         return self.random.random() < probability
 
+    def first_shape(self):
+        least, most = self.kind.elements
+        while True:
+            shape = self.large_shape() if least > max(EXTENTS) else self.small_shape()
+            if least <= math.prod(shape) <= most:
+                return shape
+
     def small_shape(self):
         extents = self.random.choices(EXTENTS, k=3) + [0] * self.chance(0.1)  # Few, so that axes match by chance.
-        shape = self.random.choices(extents, k=self.random.choice([0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4]))
-        return tuple(shape) if math.prod(shape) <= self.size_limit else self.small_shape()
+        rank = self.random.choice([0, 1, 1, 2, 2, 2, 2, 3, 3, 3, 4])
+        return (extents[0],) * max(rank, 2) if self.kind.square else tuple(self.random.choices(extents, k=rank))
 
     def large_shape(self):
-        size = int(2 ** self.random.uniform(14, 20))
+        size = int(2 ** self.random.uniform(*map(math.log2, self.kind.elements)))
+        if self.chance(0.15):
+            return (math.isqrt(size),) * 2
         shape = []
         for _ in range(self.random.choice([0, 1, 1, 1, 1, 2, 2])):
             room = size // math.prod(shape)
@@ -101,6 +127,8 @@ class _Generator:
                 fitting.append(f"{name}.T")
             if not exact and value.ndim and _broadcasts_to((*value.shape, 1), shape):
                 fitting.append(f"{name}[..., None]")
+            if not exact and value.ndim > 1 and _broadcasts_to((value.shape[0], 1, *value.shape[1:]), shape):
+                fitting.append(f"{name}[:, None]")
             if value.ndim > 0 and value.shape != shape and value.size == math.prod(shape):
                 fitting.append(f"{name}.reshape({shape})")
         if fitting and self.chance(0.75):
@@ -140,7 +168,7 @@ class _Generator:
         return name
 
     def check_size(self, shape):
-        if math.prod(shape) > self.size_limit or len(shape) > 5:
+        if math.prod(shape) > 1.2 * self.kind.elements[1] or len(shape) > 5:
             raise ValueError("too large")
 
     def evaluate(self, text, run=eval):
@@ -148,17 +176,22 @@ class _Generator:
             return run(text, {"np": exact_numpy, "k": SCALE, **self.values})
 
     def record(self, statement):
-        self.unread = [name for name in self.unread if name not in statement]
+        self.unread = [name for name in self.unread if name not in re.findall(r"\w+", statement)]
         self.statements.append(statement)
 
     def let(self, expression):
         value = self.evaluate(expression)
         self.check_size(value.shape)
-        name = f"v{len(self.statements):02}"
+        name = f"v{len(self.statements)}"
         self.record(f"{name} = {expression}")
         self.values[name] = value
         self.unread.append(name)
         return name
+
+    def assign(self, target, source):
+        statement = f"{target} {self.random.choice(['=', '=', '+=', '-=', '*='])} {source}"
+        self.evaluate(statement, exec)
+        self.record(statement)
 
     # Steps. Each starts from the value called `x`.
 
@@ -253,7 +286,7 @@ class _Generator:
     def pairwise(self, x):
         """Every row against every other: reductions inside reductions."""
         shape = self.shape(x)
-        rows = self.random.choice([shape[0], *EXTENTS])
+        rows = shape[0] if self.kind.square else self.random.choice([shape[0], *EXTENTS])
         self.check_size((rows, *shape))
         other = self.partner((rows, *shape[1:]), exact=True)
         pairs = self.let(self.random.choice(BINARY).format(f"{x}[:, None]", f"{other}[None]"))
@@ -272,10 +305,13 @@ class _Generator:
         shifted = f"{x}[{', '.join(f':{extent}' for extent in shape) or '...'}]"
         source = self.random.choice([self.partner(shape), self.partner(shape), shifted])
         source = self.random.choice([f"np.astype({source}, {x}.dtype)"] * 5 + ["1"])
-        statement = f"{target} {self.random.choice(['=', '=', '+=', '-=', '*='])} {source}"
-        self.evaluate(statement, exec)
-        self.record(statement)
+        self.assign(target, source)
         self.unread.append(x)
+
+    def overwrite(self, x):
+        """Writes over a whole argument, which a kernel may do in place."""
+        name = self.random.choice([name for name in self.inputs if name in self.values])
+        self.assign(f"{name}[...]", f"np.astype({x}, {name}.dtype)")
 
 
 def _broadcasts_to(shape, target):

@@ -75,4 +75,4 @@ def _has_defined_order(array):
 def _memory(argument):
     """The whole array that a view is part of, to catch a write between its elements."""
     base = getattr(argument, "base", None)
-    return base if base is not None and base.dtype == argument.dtype else argument
+    return base if isinstance(base, np.ndarray) and base.dtype == argument.dtype else argument

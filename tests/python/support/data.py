@@ -1,5 +1,8 @@
 """Test arrays: every dtype, awkward values and awkward layouts."""
 
+import ctypes
+import mmap
+
 import ml_dtypes
 import numpy as np
 
@@ -74,6 +77,19 @@ def _misaligned(values):
     return view
 
 
+def _fenced(values, at_end):
+    """Between two pages that cannot be touched, and against one of them: a stray access crashes."""
+    page = mmap.PAGESIZE
+    room = -(-values.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, room + 2 * page), np.uint8)
+    for fence in (memory[:page], memory[-page:]):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(fence.ctypes.data), ctypes.c_size_t(page), 0) == 0
+    start = page + (room - values.nbytes if at_end else 0)
+    view = np.frombuffer(memory.base, values.dtype, values.size, start).reshape(values.shape)
+    view[...] = values
+    return view
+
+
 # Each lays the elements of a row-major array out in other memory. Only "broadcast" changes them.
 LAYOUTS = {
     "row_major": lambda a: a,
@@ -83,6 +99,8 @@ LAYOUTS = {
     "strided": lambda a: _inside(a, [2 * n for n in a.shape], [slice(1, None, 2)] * a.ndim),
     "padded": lambda a: _inside(a, [n + 2 for n in a.shape], [slice(1, -1)] * a.ndim),
     "broadcast": lambda a: np.broadcast_to(a[:1] if a.ndim else a, a.shape),
+    "after_fence": lambda a: _fenced(a, at_end=False),
+    "before_fence": lambda a: _fenced(a, at_end=True),
     "misaligned": _misaligned,
     "big_endian": lambda a: a.astype(a.dtype.newbyteorder(">")),
 }
