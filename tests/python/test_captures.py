@@ -206,6 +206,11 @@ def test_a_helper_in_another_module_is_followed():
     )
 
 
+def test_a_mutable_static_argument_is_followed():
+    chosen = {1}
+    follows(lambda x, chosen: x * sum(chosen), lambda: chosen.add(2), args=(X, chosen))
+
+
 def test_two_names_for_one_array_may_part():
     state = types.SimpleNamespace(a=np.ones(4, np.float32))
     state.b = state.a

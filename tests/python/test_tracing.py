@@ -48,11 +48,22 @@ def test_constants_can_be_read_by_python_and_by_libraries():
     assert_same(thor.jit(function)(X), function(X))
 
 
-def test_scratch_arrays_of_other_dtypes_are_numpys():
-    jitted = thor.jit(
-        lambda x: x * np.abs(np.full(6, 2j) * np.ones(6)) + len(np.array(["a", "b"])) + np.zeros(6, complex).real
-    )
-    assert_same(jitted(X), X * np.float64(2) + 2)
+def test_constants_of_other_dtypes_are_numpys():
+    def function(x):
+        return x * np.abs(2j * np.ones(6)) + len(np.array(["a", "b"])) + np.zeros(6, complex).real
+
+    assert_same(thor.jit(function)(X), function(X))
+
+
+def test_a_table_that_python_fills_is_one_constant():
+    def function(x):
+        table, names = np.ones(6, np.float32), {2: 0.5}
+        for k in np.arange(1, 6):
+            table[k] = table[k - 1] * names.get(k, 3)
+        return x * table
+
+    assert_same(thor.jit(function)(X), function(X))
+    assert "update" not in graph_text(function, X)
 
 
 def test_a_library_written_in_numpy_traces():

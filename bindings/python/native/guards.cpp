@@ -61,6 +61,7 @@ bool Guards::hold(Call& call) const {
 
 nb::object Guards::fetch(const Guard& guard, const Values& values) {
   PyObject* const holder = guard.fixed_holder.is_valid() ? guard.fixed_holder.ptr() : values[guard.holder].ptr();
+  if (guard.fetch == Fetch::Itself) return nb::borrow(holder);
   nb::object value;
   if (guard.fetch == Fetch::Attribute) {
     value = nb::steal(PyObject_GetAttr(holder, guard.key.ptr()));

@@ -14,7 +14,7 @@ namespace thor::python {
 /// then one for each guard. So `cfg["dt"]` is two guards, and the holder of the second is the value of the first.
 class Guards {
  public:
-  enum class Fetch : uint8_t { Attribute, Item };
+  enum class Fetch : uint8_t { Attribute, Item, Itself };
   enum class Test : uint8_t {
     Missing,    ///< The holder has no such attribute or item.
     Identical,  ///< To `expected`.

@@ -186,7 +186,8 @@ void bind_jitted(nb::module_& module) {
 
   nb::enum_<Guards::Fetch>(module, "Fetch")
       .value("attribute", Guards::Fetch::Attribute)
-      .value("item", Guards::Fetch::Item);
+      .value("item", Guards::Fetch::Item)
+      .value("itself", Guards::Fetch::Itself);
   nb::enum_<Guards::Test>(module, "Test")
       .value("missing", Guards::Test::Missing)
       .value("identical", Guards::Test::Identical)

@@ -136,11 +136,11 @@ class Tracer:
 
     def reduce(self, jitted: _thor.Jitted) -> Any:
         """Pickles by name where the name leads here, as a decorated function's does."""
-        module = sys.modules.get(getattr(self.function, "__module__", ""))
+        module: Any = sys.modules.get(getattr(self.function, "__module__", ""))
         if functools.reduce(lambda holder, name: getattr(holder, name, None), self._name.split("."), module) is jitted:
             return self._name
         options = {"device": self.device, "fast_math": self.fast_math, "static_argnames": self.static_names}
-        return functools.partial(jit, **options), (self.function,)  # type: ignore[arg-type]
+        return functools.partial(jit, **options), (self.function,)
 
 
 def _positions_of(names: list[str], function: Callable[..., Any]) -> list[int]:

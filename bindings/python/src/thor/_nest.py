@@ -26,7 +26,7 @@ def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
 
 def constructor(container: Any) -> Callable[[Any], Any]:
     """What makes a container of the same kind from a list of items, or from a dict."""
-    kind = type(container)
+    kind: Any = type(container)
     if isinstance(container, collections.defaultdict):
         return functools.partial(kind, container.default_factory)
     return functools.partial(tuple.__new__, kind) if hasattr(kind, "_fields") else kind

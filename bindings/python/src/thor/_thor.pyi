@@ -11,14 +11,10 @@ compiler: str
 
 class DeviceError(RuntimeError): ...
 
-class DType(enum.Enum):
-    _value_: int
-
-class Op(enum.Enum):
-    _value_: int
-
-class Reduction(enum.Enum):
-    _value_: int
+# The members of these three come from the library's tables.
+class DType(enum.Enum): ...  # type: ignore[misc]
+class Op(enum.Enum): ...  # type: ignore[misc]
+class Reduction(enum.Enum): ...  # type: ignore[misc]
 
 class Passing(enum.Enum):
     pointer = ...
@@ -28,6 +24,7 @@ class Passing(enum.Enum):
 class Fetch(enum.Enum):
     attribute = ...
     item = ...
+    itself = ...
 
 class Test(enum.Enum):
     missing = ...

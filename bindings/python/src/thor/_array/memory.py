@@ -19,7 +19,7 @@ from thor._graph.lowering import Output
 from thor._graph.node import Node, Source
 
 _CHEAP_NODES = 24
-_CHEAP_ELEMENTS = 4096
+CHEAP_ELEMENTS = 4096
 
 
 def materialize(tensors: Sequence[Storage]) -> None:
@@ -62,7 +62,7 @@ def value_if_cheap(tensor: Storage) -> Array | None:
     if node.op == "input":
         return None if node.attributes.by_value else node.attributes.read()
     parts = nodes.reachable([node], limit=_CHEAP_NODES)
-    if len(parts) > _CHEAP_NODES or any(math.prod(part.shape) > _CHEAP_ELEMENTS for part in parts):
+    if len(parts) > _CHEAP_NODES or any(math.prod(part.shape) > CHEAP_ELEMENTS for part in parts):
         return None
     if any(part.op == "input" and part.attributes.by_value for part in parts):
         return None

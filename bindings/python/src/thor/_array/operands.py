@@ -51,8 +51,12 @@ def as_tensor(value: Any, operation: str) -> Tensor:
 
 
 def check_array_type(value: Any, operation: str) -> None:
-    if isinstance(value, np.ndarray) and type(value).__name__ in ("MaskedArray", "matrix"):
-        raise unsupported(f"{operation} of a {type(value).__name__}", [value], "Convert it with np.asarray.")
+    """Refuses a subclass of ndarray whose arithmetic is not ndarray's."""
+    kind = type(value)
+    if kind is np.ndarray or not issubclass(kind, np.ndarray):
+        return
+    if any(getattr(kind, name) is not getattr(np.ndarray, name) for name in ("__array_ufunc__", "__mul__")):
+        raise unsupported(f"{operation} of a {kind.__name__}", [value], "Convert it with np.asarray.")
 
 
 def copy_of(array: Array, operation: str) -> Tensor:

@@ -12,6 +12,9 @@ from thor import _nest, _thor
 from thor._array.context import context
 from thor._errors import entry_point
 
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+
 
 class StandIn:
     """To a thread that is tracing, a traced array. To any other, and for ever after, the array itself."""
@@ -72,44 +75,16 @@ def _reflect(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 
 def _forward_protocols() -> None:
-    for name in [
-        "add",
-        "sub",
-        "mul",
-        "truediv",
-        "floordiv",
-        "mod",
-        "pow",
-        "and",
-        "or",
-        "xor",
-        "lshift",
-        "rshift",
-        "matmul",
-    ]:
+    for name in (*_ARITHMETIC, "and", "or", "xor", "lshift", "rshift"):
         _forward(name, getattr(operator, f"__{name}__"))
         _forward(f"r{name}", _reflect(getattr(operator, f"__{name}__")))
         _forward(f"i{name}", getattr(operator, f"__i{name}__"))
-    for name in [
-        "eq",
-        "ne",
-        "lt",
-        "le",
-        "gt",
-        "ge",
-        "neg",
-        "pos",
-        "abs",
-        "invert",
-        "index",
-        "getitem",
-        "setitem",
-        "contains",
-    ]:
+    for name in (*_COMPARISONS, "neg", "pos", "abs", "invert", "index", "getitem", "setitem", "contains"):
         _forward(name, getattr(operator, f"__{name}__"))
     for builtin in (bool, int, float, complex, len, iter, repr, str, format, round, divmod, setattr):
         _forward(builtin.__name__, builtin)
     _forward("rdivmod", _reflect(divmod))
+    _forward("copy", lambda array: array.__copy__())
     _forward("call", lambda function, *args, **kwargs: function(*args, **kwargs))
 
 

@@ -171,8 +171,11 @@ class Tensor(Storage):
 
     @entry_point
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        advice = "Pass that array in as an argument, make it with np.zeros or the like inside the function, or call "
-        value = memory.value_of(self, "Conversion to a NumPy array", advice + "the library outside jit.")
+        advice = (
+            "If it indexes a NumPy array or is stored in one, pass that array in or make it with np.zeros or the like. "
+            "For np.float32(x) write x.astype(np.float32). Call other libraries outside jit."
+        )
+        value = memory.value_of(self, "Conversion to a NumPy array", advice)
         return np.array(value, dtype=dtype, copy=copy)
 
     @entry_point
@@ -216,7 +219,7 @@ class Tensor(Storage):
 
     @entry_point
     def __round__(self, digits: int | None = None) -> Any:
-        return round(memory.value_of(self, "round()", "Use np.round.")[()]) if digits is None else self.round(digits)
+        return round(memory.value_of(self, "round()", "Use np.round.").item()) if digits is None else self.round(digits)
 
     @entry_point
     def __len__(self) -> int:

@@ -18,7 +18,7 @@ from thor._graph.node import Node
 Method = Callable[..., Any]
 
 
-def _arithmetic(op: str, compute: Callable[[float, float], float]) -> tuple[Method, Method]:
+def _arithmetic(op: str, compute: Method) -> tuple[Method, Method]:
     def combine(first: Any, second: Any) -> Any:
         if not (type(first) in _NUMBERS and type(second) in _NUMBERS):
             return NotImplemented

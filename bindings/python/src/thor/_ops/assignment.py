@@ -10,9 +10,10 @@ import numpy as np
 
 from thor._array import memory
 from thor._array import operands as convert
+from thor._array.context import context
 from thor._array.dispatch import implements
 from thor._array.tensor import Tensor
-from thor._dtypes import BOOL, INT64, DType
+from thor._dtypes import BOOL, INT64, Array, DType
 from thor._errors import describe, unsupported
 from thor._graph import node as nodes
 from thor._graph.node import INDEXED, Node, Shape
@@ -41,10 +42,21 @@ def _setitem(x: Tensor, key: Any, value: Any) -> None:
         raise TypeError(f"{_NAME}: a {x.dtype} scalar does not support item assignment.")
     selection = select(x, key)
     view = selection.view
-    if selection.arrays:
+    if selection.is_element and (table := _as_small_table(x, key, value)) is not None:
+        table[key] = value
+        x._write(convert.copy_of(table, _NAME)._read(), _NAME)
+    elif selection.arrays:
         view._write(_scattered(selection, value), _NAME)
     elif not (type(value) is Tensor and view._writeable and view._is_same_view(value)):  # How `x[i] += y` ends.
         view._write(fitted(value, x.dtype, view.shape), _NAME)
+
+
+def _as_small_table(x: Tensor, key: Any, value: Any) -> Array | None:
+    """A copy of a constant that a trace fills in element by element, which should not cost a graph node each."""
+    if context.trace is None or x.size > memory.CHEAP_ELEMENTS or convert.holds_symbolic((key, value)):
+        return None
+    known = memory.value_if_cheap(x)
+    return None if known is None else known.copy()
 
 
 def _scattered(selection: Selection, value: Any) -> Node:

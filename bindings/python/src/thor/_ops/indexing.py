@@ -10,6 +10,7 @@ import numpy as np
 
 from thor._array import memory
 from thor._array import operands as convert
+from thor._array.context import context
 from thor._array.dispatch import implements
 from thor._array.stand_in import resolve
 from thor._array.tensor import Tensor
@@ -167,11 +168,15 @@ def gather(name: str, x: Tensor, indices: dict[int, Tensor], position: int) -> T
 
 
 @implements(operator.getitem)
-def _getitem(x: Tensor, key: Any) -> Tensor:
+def _getitem(x: Tensor, key: Any) -> Any:
+    """An element of a trace's small constant is NumPy's own scalar, which Python can do anything with."""
     selection = select(x, key)
     if selection.arrays:
         return gather("index", selection.view, selection.indices(), selection.position)
-    return convert.result(selection.view._read()) if selection.is_element else selection.view
+    if not selection.is_element:
+        return selection.view
+    known = None if context.trace is None else memory.value_if_cheap(selection.view)
+    return convert.result(selection.view._read()) if known is None else known[()]
 
 
 @implements(np.take)

@@ -26,7 +26,7 @@ class _Reduction:
     """The arguments that every reduction takes."""
 
     def __init__(self, name: str, x: Any, axis: Any, keepdims: Any, out: Any = None, where: Any = True) -> None:
-        self.name, self.keepdims, self.out = name, keepdims is not np._NoValue and bool(keepdims), out  # type: ignore[attr-defined]
+        self.name, self.keepdims, self.out = name, keepdims, out
         self.x = x = convert.as_tensor(x, name)
         self.node: Node = x._read()
         if x.ndim == 0 and type(axis) is int and axis in (0, -1) and name not in ("mean", "var", "std"):

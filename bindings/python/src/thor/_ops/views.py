@@ -93,7 +93,7 @@ def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
         return permute_dims(reshape(permute_dims(x), shape[::-1], copy=copy))
     if x._is_scalar and not shape:
         return x
-    view = None if copy else x._reshaped(shape)
+    view: Tensor | None = None if copy else x._reshaped(shape)
     if view is None and copy is False:
         raise ValueError(f"reshape: {describe(x)} with strides {x.strides} cannot become {shape} without a copy.")
     return Tensor(nodes.reshape(x._read(), shape)) if view is None else view
@@ -157,7 +157,7 @@ def broadcast_to(x: Any, /, shape: Any, subok: bool = False) -> Tensor:
     shape = convert.as_shape(shape, "broadcast_to")
     if convert.broadcast_shapes([x.shape, shape]) != shape:
         raise ValueError(f"broadcast_to: cannot broadcast {describe(x)} to shape {shape}.")
-    view = x._view(shape, nodes.broadcasting(x.shape, shape))
+    view: Tensor = x._view(shape, nodes.broadcasting(x.shape, shape))
     view._writeable = False
     return view
 
@@ -211,7 +211,7 @@ def _diagonal(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Ten
 
 def at_least(x: Any, rank: int) -> Tensor:
     x = convert.as_tensor(x, f"atleast_{rank}d")
-    return x if x.ndim >= rank else reshape(x, (1,) * (rank - x.ndim) + x.shape)  # type: ignore[no-any-return]
+    return x if x.ndim >= rank else reshape(x, (1,) * (rank - x.ndim) + x.shape)
 
 
 def _each_at_least(rank: int, arrays: Sequence[Any]) -> Any:

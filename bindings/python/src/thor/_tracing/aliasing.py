@@ -49,7 +49,7 @@ def _address(array: Array) -> int:
 
 def _overlap(first: Array, second: Array) -> bool:
     try:
-        return bool(np.shares_memory(first, second, max_work=_OVERLAP_EFFORT))  # type: ignore[call-overload]
+        return bool(np.shares_memory(first, second, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
@@ -83,8 +83,8 @@ def _merged(new: Node, source: Array, old: Node, target: Array, distance: int) -
     indices = [zero] * source.ndim
     inside = nodes.constant(True, BOOL, shape)
     for axis in _long_axes(source):
-        stride, last = constant_like(abs(source.strides[axis]), rest), constant_like(source.shape[axis] - 1, rest)
-        position, rest = op("floor_divide", rest, stride), op("remainder", rest, stride)
+        step, last = constant_like(abs(source.strides[axis]), rest), constant_like(source.shape[axis] - 1, rest)
+        position, rest = op("floor_divide", rest, step), op("remainder", rest, step)
         clamped = op("minimum", op("maximum", position, zero), last)
         inside = op("bitwise_and", inside, op("equal", position, clamped))
         indices[axis] = clamped if source.strides[axis] > 0 else op("subtract", last, clamped)

@@ -84,6 +84,9 @@ class Captures:
             holder = numbers.get(place.holder, place.holder.value) if type(place.holder) is Place else place.holder
             test = _test(place) if place.same_as is None else (Test.repeat, numbers[place.same_as])
             guards.append(Guard(place.fetch, holder, place.key, *test))
+        for root in (*self._reach.statics, self._reach.function):
+            if root.contents is not None:  # The signature knows a set or a deque only by its identity.
+                guards.append(Guard(Fetch.itself, numbers.get(root, root.value), None, *_test(root)))
         return guards
 
     def _find_replacements(self) -> dict[int, Any]:

@@ -53,13 +53,13 @@ class Trace:
     def active(self) -> Iterator[None]:
         _thor.count_trace()
         with numpy_patch.installed():
-            context.trace = self
+            outer, context.trace = context.trace, self
             _thor.set_tracing(True)
             try:
                 yield
             finally:
-                context.trace = None
-                _thor.set_tracing(False)
+                context.trace = outer
+                _thor.set_tracing(outer is not None)
 
     def add_float(self, value: float) -> WeakFloat:
         return WeakFloat(self._add(np.array(value), FLOAT64, by_value=True, varying=False).node, value)
