@@ -1,5 +1,7 @@
 """Scratch arrays, constants, and the NumPy functions that are formulas over the graph's operations."""
 
+import functools
+
 import numpy as np
 import scipy.special
 
@@ -66,6 +68,40 @@ def test_a_table_that_python_fills_is_one_constant():
     assert "update" not in graph_text(function, X)
 
 
+def test_a_helper_that_caches_its_table_keeps_a_numpy_array():
+    cache = {}
+
+    @functools.cache
+    def decorated(n):
+        return np.arange(n) * 2
+
+    def by_hand(n):
+        if n not in cache:
+            cache[n] = np.arange(n) * 3
+        return cache[n]
+
+    assert_same(thor.jit(lambda x: x + decorated(6) + by_hand(6))(X), X + 5 * np.arange(6))
+    assert type(decorated(6)) is type(by_hand(6)) is np.ndarray
+
+
+def test_compiled_code_that_makes_arrays_gets_numpys():
+    def function(x):
+        generator = np.random.default_rng(0)
+        return x * generator.random(6) + generator.permutation(np.arange(6))
+
+    assert_same(thor.jit(function)(X), function(X))
+
+
+def test_a_scalar_type_converts_where_it_is_called_and_is_a_dtype_elsewhere():
+    def function(x):
+        kinds = {np.float64: np.int8}
+        return np.float64(x.sum()), np.int8(x), x.astype(kinds[np.float64]), np.dtype(np.float32).type(2)
+
+    for result, expected in zip(thor.jit(function)(X), function(X), strict=True):
+        assert type(result) is type(expected)
+        assert_same(result, expected)
+
+
 def test_a_library_written_in_numpy_traces():
     assert_close(thor.jit(scipy.special.softmax)(X), scipy.special.softmax(X.astype(np.float64)))
 
@@ -104,6 +140,8 @@ def test_numpys_composite_functions(device, rng):
     expressions = [
         "np.array([x[0], y[1]])",
         "np.array([[x[0, 0], 1], [2, y[1, 1]]])",
+        "np.max([x, y], axis=0)",
+        "np.take([5, 6], x > 0)",
         "np.vstack([x, y[0]])",
         "np.hstack([x, y])",
         "np.column_stack([x[:, 0], y])",

@@ -173,7 +173,7 @@ class Tensor(Storage):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         advice = (
             "If it indexes a NumPy array or is stored in one, pass that array in or make it with np.zeros or the like. "
-            "For np.float32(x) write x.astype(np.float32). Call other libraries outside jit."
+            "Join a list of traced arrays with np.stack. Call other libraries outside jit."
         )
         value = memory.value_of(self, "Conversion to a NumPy array", advice)
         return np.array(value, dtype=dtype, copy=copy)

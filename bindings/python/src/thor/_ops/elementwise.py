@@ -277,7 +277,15 @@ def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Tensor:
 
 @implements(np.clip)
 def clip(
-    x: Any, /, min: Any = None, max: Any = None, out: Any = None, *, a_min: Any = None, a_max: Any = None
+    x: Any,
+    /,
+    min: Any = None,
+    max: Any = None,
+    out: Any = None,
+    *,
+    a_min: Any = None,
+    a_max: Any = None,
+    **options: Any,
 ) -> Tensor:
     """Limits `x` to the range from `min` to `max`; either may be `None`."""
     x = convert.as_tensor(x, "clip")
@@ -287,15 +295,15 @@ def clip(
         low = None if type(low) is int and low <= limits[0] else low
         high = None if type(high) is int and high >= limits[-1] else high
     if low is None:
-        return positive(x, out=out) if high is None else minimum(x, high, out=out)
+        return positive(x, out=out, **options) if high is None else minimum(x, high, out=out, **options)
     if high is None:
-        return maximum(x, low, out=out)
+        return maximum(x, low, out=out, **options)
 
     def rule(value: Node, lowest: Node, highest: Node) -> Node:
         return op("minimum", op("maximum", value, lowest), highest)
 
     operands = [x, convert.as_operand(low, "clip"), convert.as_operand(high, "clip")]
-    return ufunc.apply("clip", np._core.umath.clip, rule, operands, out=out)  # type: ignore[attr-defined]
+    return ufunc.apply("clip", np._core.umath.clip, rule, operands, out=out, **options)  # type: ignore[attr-defined]
 
 
 @implements(np.isclose)

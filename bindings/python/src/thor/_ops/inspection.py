@@ -9,6 +9,8 @@ import numpy as np
 from thor import _dtypes
 from thor._array import operands as convert
 from thor._array.dispatch import implements
+from thor._array.stand_in import resolve
+from thor._array.tensor import Tensor
 from thor._array.weak_float import WeakFloat
 from thor._dtypes import DType
 from thor._errors import entry_point
@@ -59,6 +61,15 @@ def isdtype(dtype: Any, kind: Any) -> bool:
     if not isinstance(kind, str):
         return bool(np.dtype(dtype) == np.dtype(kind))
     return bool(np.isdtype(_dtypes.widened(np.dtype(dtype)), kind))
+
+
+@implements(np.may_share_memory)
+def _may_share_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
+    """Errs towards yes, as NumPy's does."""
+    a, b = resolve(a), resolve(b)
+    if type(a) is not Tensor or type(b) is not Tensor:
+        return True
+    return a._root is b._root or (a._root._on_write is not None and b._root._on_write is not None)
 
 
 implements(np.shape)(lambda a: convert.as_tensor(a, "shape").shape)

@@ -40,6 +40,8 @@ def _array_function(_: Any, original: Any, types: Any, args: Any, kwargs: Any) -
     function = dispatch.find(original)
     if function is None:
         return on_constants(f"{original.__module__}.{original.__name__}", original, *args, **kwargs)
+    if not args and "a" in kwargs:  # NumPy's usual name for the array, which Thor's functions take by position.
+        return function(kwargs.pop("a"), **kwargs)
     return function(*args, **kwargs)
 
 

@@ -7,9 +7,10 @@ import dataclasses
 import dis
 import functools
 import itertools
+import sys
 from collections.abc import Sequence
 from types import CodeType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from thor._thor import Fetch
 
@@ -62,17 +63,34 @@ def reads_of(code: CodeType) -> Reads:
     return reads
 
 
+class Load(NamedTuple):
+    name: str
+    is_called: bool  #: Whether the attribute is loaded only to be called. If that is unclear, it is not.
+
+
 @functools.lru_cache(maxsize=1024)
-def attribute_loads(code: CodeType) -> dict[int, str]:
+def attribute_loads(code: CodeType) -> dict[int, Load]:
     """The attribute that a frame of `code` is loading, for each `f_lasti` at which it is loading one."""
-    instructions = list(dis.get_instructions(code))
-    names, start = {}, 0
-    for instruction, following in itertools.pairwise(instructions):
+    everything = list(dis.get_instructions(code))
+    ends = {instruction.offset: following.offset for instruction, following in itertools.pairwise(everything)}
+    instructions = [instruction for instruction in everything if instruction.opname != "EXTENDED_ARG"]
+    loads: dict[int, Load] = {}
+    for position, instruction in enumerate(instructions):
         if instruction.opname in _ATTRIBUTE_LOADS:
-            names.update(dict.fromkeys(range(start, following.offset), instruction.argval))
-        if instruction.opname != "EXTENDED_ARG":
-            start = following.offset
-    return names
+            offsets = range(ends[instructions[position - 1].offset], ends[instruction.offset])
+            loads.update(dict.fromkeys(offsets, Load(instruction.argval, _is_called(instructions, position))))
+    return loads
+
+
+def _is_called(instructions: Sequence[dis.Instruction], position: int) -> bool:
+    """A callee has a null beside it on the stack: below it until Python 3.12, and above it since."""
+    earlier, holder, load, following = (instructions[position + step] for step in (-2, -1, 0, 1))
+    if load.opname == "LOAD_METHOD" or "NULL" in load.argrepr:
+        return True
+    if sys.version_info >= (3, 13):
+        return following.opname == "PUSH_NULL"
+    has_null = holder.argrepr.startswith("NULL + ") or earlier.opname == "PUSH_NULL"
+    return has_null and following.opname not in _ATTRIBUTE_LOADS
 
 
 def _scan(instructions: Sequence[dis.Instruction], reads: Reads) -> None:

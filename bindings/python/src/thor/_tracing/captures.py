@@ -44,6 +44,9 @@ class Captures:
         self.arrays = [place.value for place in reach.places if place.same_as is None and is_array(place.value)]
         for array in self.arrays:
             trace.add_captured(array)
+        for place in reach.places:
+            if place.key == "__wrapped__" and hasattr(place.source, "cache_info") and hasattr(place.value, "__code__"):
+                trace.memoized.add(place.value.__code__)
         self._replacements = self._find_replacements()
         #: What to call, and what to pass, instead of the originals.
         self.function = self._replacements.get(id(function), function)
@@ -65,10 +68,13 @@ class Captures:
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self._swaps.__exit__()
         self._trace.is_random |= self._random.has_drawn()
-        rebound = [(place, now) for place in self._places if (now := _read(place)) is not place.value]
+        rebound = [
+            (place, now) for place in (*self._places, *self._new_entries()) if (now := _read(place)) is not place.value
+        ]
         counters = {place for place, now in rebound if self._is_counter(place, now)}
         self._places = [place for place in self._places if place not in counters]
         leaks = [(place, now) for place, now in rebound if not self._settle(place, now)]
+        leaks = [(place, now) for place, now in leaks if place in self._places]
         if leaks and error_type is None:
             place, now = leaks[0]
             raise TracingError(
@@ -103,6 +109,15 @@ class Captures:
                 holder = replacements.get(id(place.owner), place.owner)
                 replacements[id(place.owner)] = _with_part(holder, place.key, applied[place])
         return replacements
+
+    def _new_entries(self) -> list[Place]:
+        """Those that the function added to the dicts that it reads, as to a cache."""
+        entries = []
+        for place in self._places:
+            if isinstance(place.value, dict) and isinstance(place.contents, tuple):
+                added = place.value.keys() - place.contents
+                entries += [Place(swaps.MISSING, Fetch.item, place, key) for key in added]
+        return entries
 
     def _name(self, place: Place) -> Any:
         return self._reach.names.get(place, place.key)

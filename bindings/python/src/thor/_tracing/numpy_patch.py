@@ -10,8 +10,8 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from types import ModuleType
-from typing import Any
+from types import FrameType, ModuleType
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from thor._tracing import swaps
 from thor._tracing.bytecode import attribute_loads
 from thor._tracing.user_code import is_user_code
 
+if TYPE_CHECKING:
+    from thor._tracing.trace import Trace
+
 #: With the position of each one's `dtype` parameter.
 _FORMULAS = {"zeros": 1, "ones": 1, "empty": 1, "full": 2, "arange": 3, "linspace": 5, "eye": 3, "identity": 1}
 _CONVERSIONS = dict.fromkeys(("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray"), 1)
@@ -34,6 +37,9 @@ _CONVERSIONS = dict.fromkeys(("array", "asarray", "asanyarray", "ascontiguousarr
 _COPIES = {"zeros_like": 1, "ones_like": 1, "empty_like": 1, "full_like": 2}
 #: NumPy computes these, and the result becomes a constant.
 _TABLES = dict.fromkeys(("tri", "indices", "fromiter", "fromfunction", "logspace", "geomspace"))
+#: These are replaced only where they are called at once, since `np.float32` is also a dtype.
+_SCALAR_TYPES = ("bool_", *(dtype.name for dtype in _dtypes.NATIVE))
+_REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax")
 
 
 def _has_supported_dtype(args: tuple[Any, ...], kwargs: dict[str, Any], position: int) -> bool:
@@ -62,26 +68,54 @@ def _replace(name: str, dtype_position: int | None, for_library: bool) -> Callab
     return entry_point(function)
 
 
+def _replace_call(name: str) -> Callable[..., Any]:
+    """For a scalar type, or a function that does not dispatch on the tensors in a list."""
+    original = getattr(np, name)
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if not convert.holds_symbolic(args):
+            return original(*args, **kwargs)
+        if not isinstance(original, type):
+            return IMPLEMENTATIONS[original](*args, **kwargs)
+        x = IMPLEMENTATIONS[np.asarray](*args, dtype=original, **kwargs)
+        return x if x.ndim else x[()]
+
+    return entry_point(function)
+
+
 _POSITIONS: dict[str, int | None] = {**_FORMULAS, **_CONVERSIONS, **_COPIES, **_TABLES}
 _FOR_USERS = {name: _replace(name, position, for_library=False) for name, position in _POSITIONS.items()}
 _FOR_LIBRARIES = {name: _replace(name, position, for_library=True) for name, position in _POSITIONS.items()}
+_FOR_CALLS = {name: _replace_call(name) for name in (*_SCALAR_TYPES, *_REDUCTIONS, "take")}
 _BY_IDENTITY = {id(getattr(np, name)): function for name, function in _FOR_USERS.items()}
 
 
 class _TracedNumPy(ModuleType):
     def __getattribute__(self, name: str) -> Any:
-        if name in _POSITIONS and context.trace is not None:
-            frame = sys._getframe(1)
-            code = frame.f_code
-            # Compiled code has no frame of its own, and takes what `np.empty` returns for an ndarray unchecked. So the
-            # frame must itself be loading this name. A module that is being imported keeps what it makes.
-            if (
-                not is_internal(code)
-                and code.co_name != "<module>"
-                and attribute_loads(code).get(frame.f_lasti) == name
-            ):
-                return (_FOR_USERS if is_user_code(code, context.trace.function) else _FOR_LIBRARIES)[name]
+        if (name in _POSITIONS or name in _FOR_CALLS) and context.trace is not None:
+            found = _replacement_in(sys._getframe(1), name, context.trace)
+            if found is not None:
+                return found
         return ModuleType.__getattribute__(self, name)
+
+
+def _replacement_in(frame: FrameType, name: str, trace: Trace) -> Callable[..., Any] | None:
+    code = frame.f_code
+    if is_internal(code) or code.co_name == "<module>":  # A module that is being imported keeps what it makes.
+        return None
+    load = attribute_loads(code).get(frame.f_lasti)
+    if load is None or load.name != name:
+        return None  # Compiled code is asking. It has no frame, and takes what `np.empty` gives for an ndarray.
+    if name in _FOR_CALLS:
+        return _FOR_CALLS[name] if load.is_called else None
+    is_kept = bool(trace.memoized) and any(caller.f_code in trace.memoized for caller in _stack(frame))
+    return (_FOR_USERS if is_user_code(code, trace.function) and not is_kept else _FOR_LIBRARIES)[name]
+
+
+def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
 
 
 def replacement(value: Any) -> Any:

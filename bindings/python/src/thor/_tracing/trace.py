@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterator
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,8 @@ class Trace:
         self.arguments: list[Argument] = []
         #: Whether the function drew random numbers, so that the trace is right for this call only.
         self.is_random = False
+        #: The code of functions that cache their results, which must be NumPy's arrays, since they outlive the trace.
+        self.memoized: set[CodeType] = set()
         self.operand_count = 0
         self._captured: dict[int, Tensor | None] = {}
         self._constants: dict[int, tuple[Array, Tensor]] = {}
