@@ -135,6 +135,25 @@ def test_children_forked_while_other_threads_compile_and_run_give_the_same_bits(
     assert facts["statuses"] == [0] * 5
 
 
+@pytest.mark.parametrize("work", ["softmax(x)", "thor.jit(lambda x: x.astype(np.int64) // count)(x)"])
+def test_a_process_exits_cleanly_while_daemon_threads_run_or_compile(run, work):
+    facts = run(f"""
+        started = threading.Semaphore(0)
+
+        def keep_busy(first):
+            for count in range(first, first + 10**6):
+                {work}
+                started.release()
+
+        for first in (3, 1003):
+            threading.Thread(target=keep_busy, args=[first], daemon=True).start()
+        for _ in range(4):
+            started.acquire()
+        report()
+    """)
+    assert facts["launches"] >= 4
+
+
 def test_thor_shares_a_process_with_other_users_of_llvmlite(run):
     facts = run("""
         import ctypes

@@ -5,6 +5,7 @@
 
 #include "compiler.h"
 #include "cuda/nvrtc.h"
+#include "gil.h"
 #include "runtime/executable.h"
 #include "support/format.h"
 #include "targets.h"
@@ -12,7 +13,7 @@
 namespace thor::python {
 
 void bind_plan(nb::module_& module) {
-  const auto unlocked = nb::call_guard<nb::gil_scoped_release>();
+  const auto unlocked = nb::call_guard<WithoutGil>();
 
   nb::class_<PlannedKernel>(module, "Kernel", "One launch in a plan.")
       .def_ro("kind", &PlannedKernel::kind, "`map`, `reduce` or `scan`.")

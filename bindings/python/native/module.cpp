@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "gil.h"
 #include "runtime/host_hooks.h"
 #include "runtime/stats.h"
 #include "runtime/version.h"
@@ -64,8 +65,8 @@ void bind_devices(nb::module_& module) {
       .def(
           "__eq__", [](const Device& device, nb::handle other) { return device.name() == nb::str(other).c_str(); },
           nb::arg("other").none());
-  module.def("find_device", &find_device, reference, nb::call_guard<nb::gil_scoped_release>());
-  module.def("devices", &devices, reference, nb::call_guard<nb::gil_scoped_release>());
+  module.def("find_device", &find_device, reference, nb::call_guard<WithoutGil>());
+  module.def("devices", &devices, reference, nb::call_guard<WithoutGil>());
 }
 
 nb::dict counters() {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "compiler.h"
+#include "gil.h"
 #include "ir/interpreter.h"
 #include "support/error.h"
 
@@ -66,7 +67,7 @@ Program::Program(const Graph& graph, const std::vector<bool>& staged, Device* de
     interpreted_ = std::make_unique<Graph>(graph);
     return;
   }
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   executable_ = std::make_unique<Executable>(make_plan(graph, device->backend(), {.fast_math = fast_math}), *device);
   holds_gil_ = device->is_host() && executable_->is_brief();
 }
@@ -100,7 +101,7 @@ void Program::run(Call& call, std::span<const size_t> sources) const {
 
 void Program::execute(Pointers inputs, Pointers outputs) const {
   if (holds_gil_) return executable_->run(inputs, outputs);
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   if (interpreted_) return interpret(*interpreted_, inputs, outputs);
   if (device_->is_host()) return executable_->run(inputs, outputs);
   execute_through_copies(inputs, outputs);
