@@ -75,7 +75,7 @@ Nvrtc open_nvrtc() {
     return address;
   };
   Nvrtc api;
-#define THOR_RESOLVE(member, symbol, type) api.member = reinterpret_cast<std::add_pointer_t<type>>(find(#symbol));
+#define THOR_RESOLVE(member, symbol, type) api.member = reinterpret_cast<decltype(api.member)>(find(#symbol));
   THOR_NVRTC_FUNCTIONS(THOR_RESOLVE)
 #undef THOR_RESOLVE
   api.check(api.version(&api.major, &api.minor));

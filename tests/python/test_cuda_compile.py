@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-import thor
 
+import thor
 from benchmarks.workloads import WORKLOADS
 from random_programs.generator import generate
 from support.data import DTYPES, FLOATS

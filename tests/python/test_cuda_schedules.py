@@ -3,8 +3,8 @@
 import re
 
 import pytest
-import thor
 
+import thor
 from benchmarks.workloads import row_softmax
 from support.gpu import assemble, global_accesses, plan_for
 
