@@ -85,6 +85,12 @@ def test_gathers(device, rng, group):
     check(device, GATHERS[group], x=x, i=rng.integers(-3, 3, 19), j=rng.integers(-3, 3, (2, 19)))
 
 
+@pytest.mark.parametrize("layout", ["column_major", "rotated", "broadcast"])
+def test_gathers_keep_numpys_memory_order(device, rng, layout):
+    x = LAYOUTS[layout](random_values(rng, (3, 5, 4), "float32"))
+    check(device, ["x[i]", "x[:, i]", "x[..., i]", "xp.take(x, i, axis=1)"], x=x, i=rng.integers(-3, 3, 7))
+
+
 def test_indices_of_every_integer_dtype(device, rng):
     indices = {dtype: rng.integers(0, 127, 37).astype(dtype) for dtype in INTEGERS}
     check(device, [f"x[{dtype}]" for dtype in INTEGERS], x=random_values(rng, 300, "float32"), **indices)

@@ -163,7 +163,7 @@ def gather(name: str, x: Tensor, indices: dict[int, Tensor], position: int) -> T
     node = nodes.gather(x._read(), operands, [places.get(axis, INDEXED) for axis in range(x.ndim)])
     # NumPy puts the indexed axes outermost in memory.
     outer = (None if others else convert.common_order(list(indices.values()), len(common))) or range(len(common))
-    inner = [places[axis] for axis in convert.common_order([x], x.ndim) or others if axis in places]
+    inner = [places[axis] for axis in sorted(others, key=lambda axis: -abs(x.strides[axis]))]
     return convert.result(node, [*(position + axis for axis in outer), *inner])
 
 
