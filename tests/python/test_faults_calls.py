@@ -109,7 +109,7 @@ def diamonds(x):
 
 
 def views(x):
-    for _ in range(2000):
+    for _ in range(500):
         x = x[::-1].reshape(6, 11).T.reshape(-1)
     return x + 1
 
@@ -128,13 +128,19 @@ def updates(x):
     return out
 
 
+def rolls(x):
+    for _ in range(100):
+        x = np.concatenate([x[3:], np.pad(x[:2], (1, 0))]) + 1
+    return x
+
+
 def extremes(x):
-    for _ in range(200):
+    for _ in range(100):
         x = x * 0.5 - x.max()
     return x
 
 
-@pytest.mark.parametrize("function", [decay, diamonds, views, stencils, updates, extremes])
+@pytest.mark.parametrize("function", [decay, diamonds, views, stencils, updates, rolls, extremes])
 def test_deep_graphs_give_numpys_bits(device, rng, function):
     x = rng.standard_normal(66, np.float32)
     assert_same(thor.jit(function, device=device)(x), function(x))

@@ -65,6 +65,19 @@ def test_windows_and_fields_of_records(device, rng):
     check(device, ["field * 2", "windows.sum(axis=1) + field"], field=records["value"], windows=windows)
 
 
+def test_offsets_beyond_32_bits(rng):
+    x = np.zeros((35, 2**27), np.uint8)[:, :67]  # Only the pages that are touched take memory.
+    x[...] = small_integers(rng, x.shape, "uint8")
+    check("cpu", ["x + 1", "x.sum(axis=0)", "x[::-1].T.copy()", "x[i]"], x=x, i=np.array([34, 0, -2]))
+
+
+def test_results_too_large_for_the_cache(device, rng):
+    x = small_integers(rng, (2003, 2005), "float32")
+    functions = [lambda x: x * 2, lambda x: x[2:] + x[1:-1] * x[:-2], lambda x: np.pad(x, 1), lambda x: x.T.copy()]
+    for function in functions:
+        assert_same(thor.jit(function, device=device)(x), function(x))
+
+
 def test_one_function_meets_every_layout(device, rng):
     double = thor.jit(lambda x: x * 2, device=device)
     for layout in [*LAYOUTS.values()] * 2:
