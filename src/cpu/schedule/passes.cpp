@@ -15,6 +15,9 @@ using kernel::ExprKind;
 
 /// What a row keeps between its passes should stay in the second-level cache.
 constexpr Dim kMaxScratchBytes = Dim{512} << 10;
+/// Beside a column up to this long, the columns to come are prefetched; in a longer one, its own next rows.
+constexpr Dim kLongestCachedColumn = 64;
+constexpr int kColumnLookahead = 12;
 
 /// The running totals of the lanes of `elements`, in a logarithmic number of steps.
 Value scan_lanes(kernel::Builder& builder, Reduction reduction, Value elements) {
@@ -40,8 +43,13 @@ Section::Pass Section::open_pass(const kernel::Range& range, const LoopBody& bod
                                  const std::vector<ExprId>& reductions) {
   hoist(body.roots, range.loop, body.deeper_loops());
   Pass pass{range, !in_vector_loop_ && vectorization_.takes_lanes(range.loop, body)};
-  if (pass.takes_lanes) pass.lanes = vectorization_.unrolled_lanes(range.loop, body);
+  pass.is_short = pass.takes_lanes && vectorization_.is_short(range.loop);
+  if (pass.takes_lanes)
+    pass.lanes = pass.is_short ? vectorization_.lanes() : vectorization_.unrolled_lanes(range.loop, body);
 
+  // Every pass over a loop must decide alike, or each would multiply the number of kernels.
+  const int whole = pass.is_short ? pass.lanes : kMaxLanes;
+  pass.has_tail = pass.takes_lanes && (range.limit || exprs.extent(range.loop) % whole != 0);
   const std::vector<ExprId> computed =
       contents(exprs, body.roots, kernel::only(range.loop), body.deeper_loops()).varying;
   for (const ExprId id : computed) {
@@ -56,12 +64,20 @@ Section::Pass Section::open_pass(const kernel::Range& range, const LoopBody& bod
   const kernel::LoopSet rows = kernel::loop_set(nest.rows);
   if (open_passes_ == 0 && !reductions.empty() && exprs[reductions[0]].loops == rows)
     keep_for_later(pass, computed, reductions);
-  if (open_passes_ == 0 && pass.takes_lanes && !nest.rows.empty()) plan_prefetches(pass, computed);
+  plan_prefetches(pass, computed);
   return pass;
 }
 
-/// While the second pass over a row computes, memory would be idle: it fetches the next row.
 void Section::plan_prefetches(Pass& pass, const std::vector<ExprId>& computed) {
+  pass.lookahead = lookahead;
+  if (in_vector_loop_) {
+    // Down a column. Strides of a power of two crowd one set of the first-level cache, so lines wait in the second.
+    const int steps = exprs.extent(pass.range.loop) > kLongestCachedColumn ? kColumnLookahead : 0;
+    pass.lookahead = {.loop = pass.range.loop, .steps = steps, .level = CacheLevel::Second};
+    return;
+  }
+  if (open_passes_ > 0 || !pass.takes_lanes || nest.rows.empty()) return;
+  // While the second pass over a row computes, memory would be idle: it fetches the next row.
   bool reads_anything_new = false;
   for (const ExprId id : computed) {
     const Expr& expr = exprs[id];
@@ -70,7 +86,7 @@ void Section::plan_prefetches(Pass& pass, const std::vector<ExprId>& computed) {
     reads_anything_new |= earlier == 0;
     if (earlier == 1 && exprs.stride(expr.index, nest.rows.back())) pass.next_row.push_back(id);
   }
-  pass.is_first = reads_anything_new;
+  pass.lookahead.loads = reads_anything_new;
 }
 
 void Section::keep_for_later(Pass& pass, const std::vector<ExprId>& computed, const std::vector<ExprId>& reductions) {
@@ -96,7 +112,7 @@ void Section::sweep(const Pass& pass, Value begin, Value end, bool tail, const B
   const LoopId loop = pass.range.loop;
   const int step = tail ? vectorization_.lanes() : pass.lanes;
   ++open_passes_;
-  const bool prefetched = std::exchange(prefetches_loads, prefetches_loads && pass.is_first);
+  const Lookahead outside = std::exchange(lookahead, pass.lookahead);
   sweep(loop, begin, end, step, tail, [&] {
     const auto offset = [&](const Kept& kept) { return builder.mul(first_counter(loop), builder.integer(kept.width)); };
     for (const ExprId id : pass.reused) {
@@ -114,7 +130,7 @@ void Section::sweep(const Pass& pass, Value begin, Value end, bool tail, const B
                  CacheLevel::First);
     body();
   });
-  prefetches_loads = prefetched;
+  lookahead = outside;
   --open_passes_;
 }
 

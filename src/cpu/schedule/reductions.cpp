@@ -12,13 +12,14 @@ using kernel::Accumulator;
 using kernel::Builder;
 using kernel::Partial;
 
-/// One reduction of a pass. A float sum is taken in short blocks, each with a fresh accumulator, whose totals are added
-/// with compensation; any other keeps its accumulator throughout.
+/// One reduction of a pass. A long float sum is taken in short blocks, each with a fresh accumulator, whose totals are
+/// added with compensation; any other keeps its accumulator throughout.
 class Running {
  public:
-  Running(Builder& builder, Reduction reduction, kernel::Type type, int unrolled_lanes, DType position_dtype)
+  Running(Builder& builder, Reduction reduction, kernel::Type type, int unrolled_lanes, DType position_dtype,
+          bool is_short)
       : builder_(builder), reduction_(reduction), type_(type), position_dtype_(position_dtype) {
-    if (reduction == Reduction::Sum && is_float(type.dtype)) {
+    if (reduction == Reduction::Sum && is_float(type.dtype) && !is_short) {
       total_.emplace(builder, type);
     } else {
       restart(unrolled_lanes);
@@ -69,13 +70,14 @@ void Section::run_reduction(ExprId reduction) {
   const int result_lanes = lanes_of(reduction);
   const int tail_lanes = pass.takes_lanes ? vectorization_.lanes() : result_lanes;
   const int main_lanes = pass.takes_lanes ? pass.lanes : result_lanes;
-  const bool is_short = exprs.extent(range.loop) < std::numeric_limits<int32_t>::max() / 2;
-  const DType position_dtype = is_short ? DType::I32 : DType::I64;
+  const Dim length = exprs.extent(range.loop);
+  const bool is_short = pass.is_short || length <= kernel::kSumBlock;
+  const DType position_dtype = length < std::numeric_limits<int32_t>::max() / 2 ? DType::I32 : DType::I64;
   std::vector<Running> running;
   running.reserve(reductions.size());
   for (size_t k = 0; k < reductions.size(); ++k)
     running.emplace_back(builder, exprs[reductions[k]].reduction, kernel::Type{exprs[body.roots[k]].dtype, tail_lanes},
-                         main_lanes, position_dtype);
+                         main_lanes, position_dtype, is_short);
 
   const Body accumulate = [&] {
     const Value mask = pass.takes_lanes ? active_lanes() : Value{};
@@ -95,7 +97,7 @@ void Section::run_reduction(ExprId reduction) {
   } else {
     sweep(pass, zero, middle, false, accumulate);
   }
-  if (pass.takes_lanes) {
+  if (pass.has_tail) {
     for (Running& each : running) each.begin_tail();
     sweep(pass, middle, end, true, accumulate);
     for (const Running& each : running) each.end_block();

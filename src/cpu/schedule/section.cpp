@@ -15,7 +15,7 @@ Section::Section(kernel::Builder& builder, kernel::Parameters& parameters, const
   const std::optional<LoopId> row = vectorization_.vector_row();
   if (row) row_lanes_ = vectorization_.unrolled_lanes(*row, LoopBody::of_rows(nest));
   tiling_ = choose_tiling(nest, vectorization_, row_lanes_);
-  if (tiling_.is_transposing) prefetch_along = tiling_.tiled[0].loop;
+  if (tiling_.is_transposing) lookahead.loop = tiling_.tiled[0].loop;
 }
 
 void Section::build(Dim first_task) {
@@ -84,7 +84,7 @@ void Section::run_store_pass(const LoopBody& body) {
   const Value end = trip_count(range);
   const Value middle = end_of_main_loop(begin, end, pass.lanes);
   sweep(pass, begin, middle, false, [&] { run_body(body); });
-  if (pass.takes_lanes) sweep(pass, middle, end, true, [&] { run_body(body); });
+  if (pass.has_tail) sweep(pass, middle, end, true, [&] { run_body(body); });
 }
 
 Value Section::end_of_main_loop(Value begin, Value end, int lanes) {

@@ -25,10 +25,12 @@ class Section final : private VectorAccess {
   struct Pass {
     kernel::Range range;
     bool takes_lanes = false;
-    int lanes = 1;  ///< Of its main loop.
+    bool has_tail = false;  ///< False if the main loop is known to reach the end.
+    bool is_short = false;  ///< See `Vectorization::is_short`.
+    int lanes = 1;          ///< Of its main loop.
     std::vector<ExprId> reused;
     std::vector<ExprId> saved;
-    bool is_first = true;          ///< Whether it brings the row in from memory.
+    Lookahead lookahead;
     std::vector<ExprId> next_row;  ///< The loads whose next row it prefetches.
   };
   struct Span {

@@ -57,13 +57,12 @@ StoreGroup fields_from(const Store& first, const StoreGroup& stores, Dim stride)
 }  // namespace
 
 VectorAccess::VectorAccess(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, bool streams)
-    : Evaluator(builder, parameters, nest, DType::I64), streams_(parameters.integer(streams ? 1 : 0, DType::Bool)) {}
+    : Evaluator(builder, parameters, nest, DType::I64), streams_(streams) {}
 
 Value VectorAccess::load(ExprId id) {
   const Expr& expr = exprs[id];
   const Dim stride = expr.operands.empty() ? lane_stride(expr.index).value_or(0) : 0;
-  if (prefetches_loads && leads_a_stream(id))
-    prefetch(id, prefetch_distance(expr.index, expr.dtype), CacheLevel::First);
+  if (lookahead.loads && leads_a_stream(id)) prefetch(id, prefetch_distance(expr.index, expr.dtype), lookahead.level);
   if (stride == -1) return load_reversed(expr);
   if (stride > 1 && stride <= kLongestShuffledStride) return load_strided(expr, static_cast<int>(stride));
   return Evaluator::load(id);
@@ -72,7 +71,8 @@ Value VectorAccess::load(ExprId id) {
 bool VectorAccess::leads_a_stream(ExprId id) const {
   const Expr& expr = exprs[id];
   const Dim stride = lane_stride(expr.index).value_or(0);
-  if (stride < 1 || stride > kLongestShuffledStride || (kernel::loop_set(nest.rows) & ~expr.loops) != 0) return false;
+  if (stride == 0 || stride < -1 || stride > kLongestShuffledStride || (kernel::loop_set(nest.rows) & ~expr.loops) != 0)
+    return false;
   for (ExprId other = 0; other < exprs.size(); ++other) {
     const Expr& load = exprs[other];
     const Dim lead = (load.index.offset - expr.index.offset) * size_of(expr.dtype);
@@ -84,14 +84,16 @@ bool VectorAccess::leads_a_stream(ExprId id) const {
 }
 
 Value VectorAccess::prefetch_distance(const kernel::Index& index, DType dtype) {
-  if (prefetch_along) return parameters.integer(exprs.stride(index, *prefetch_along).value_or(0));
-  return builder.integer(kPrefetchBytes / size_of(dtype));
+  const Dim along_memory = (lane_stride(index) == -1 ? -kPrefetchBytes : kPrefetchBytes) / size_of(dtype);
+  if (!lookahead.loop) return builder.integer(along_memory);
+  const Dim along_loop = exprs.stride(index, *lookahead.loop).value_or(0) * lookahead.steps;
+  return parameters.integer(std::abs(along_loop) > std::abs(along_memory) ? along_loop : along_memory);
 }
 
 void VectorAccess::prefetch(ExprId id, Value distance, CacheLevel level) {
   const Expr& expr = exprs[id];
   const Value buffer = parameters.buffer(expr.memory, expr.dtype);
-  const auto elements = static_cast<int>(lane_stride(expr.index).value_or(1)) * lanes();
+  const auto elements = static_cast<int>(std::abs(lane_stride(expr.index).value_or(1))) * lanes();
   prefetch_lines(buffer, builder.add(first_offset(expr.index), distance), elements, level);
 }
 
@@ -161,18 +163,18 @@ void VectorAccess::store_interleaved(const StoreGroup& fields) {
   const DType dtype = builder.type(values[0]).dtype;
   const Value buffer = parameters.buffer(fields[0]->memory, dtype);
   const Value start = first_offset(fields[0]->index);
-  // A prefetched line would defeat a streaming store, so the prefetch then stays at the start of the buffer.
+
   const Value ahead = builder.add(start, prefetch_distance(fields[0]->index, dtype));
-  prefetch_lines(buffer, builder.select(streams_, builder.integer(0), ahead), stride * lanes(), CacheLevel::First);
+  if (!streams_) prefetch_lines(buffer, ahead, stride * lanes(), lookahead.level);
   for (int piece = 0; piece < stride; ++piece) {
     const int first = piece * lanes();
     const Value elements =
         pick(builder, values, [&](int lane) { return (first + lane) % stride * lanes() + (first + lane) / stride; });
     const Value offset = builder.add(start, builder.integer(first));
-    if (const Value mask = piece_mask(piece, stride, 0)) {
+    if (const Value mask = piece_mask(piece, stride, 0); mask || !streams_) {
       builder.store(buffer, offset, elements, mask);
     } else {
-      builder.stream(buffer, offset, elements, streams_);
+      builder.stream(buffer, offset, elements, builder.integer(1, DType::Bool));
     }
   }
 }

@@ -12,6 +12,15 @@ using kernel::Value;
 
 enum class CacheLevel : uint8_t { First = 1, Second = 2 };
 
+/// Where accesses prefetch: by default, further along in memory.
+struct Lookahead {
+  bool loads = true;  ///< False where the row is already in the cache.
+  /// If set, the vector loop ends too soon for that, and they look `steps` iterations ahead in this loop instead.
+  std::optional<LoopId> loop;
+  int steps = 1;
+  CacheLevel level = CacheLevel::First;
+};
+
 /// An evaluator that moves vectors the way a CPU does best: reversed and short strides become whole-vector accesses
 /// with shuffles, and large results bypass the cache.
 class VectorAccess : public kernel::Evaluator {
@@ -27,9 +36,7 @@ class VectorAccess : public kernel::Evaluator {
   /// Whether the load `id` walks memory that no other row reads, and is the first of its neighbours to get there.
   bool leads_a_stream(ExprId id) const;
 
-  bool prefetches_loads = true;  ///< Whether each load runs ahead of itself.
-  /// If set, the vector loop is too short to run ahead in, and prefetches look one step along this loop instead.
-  std::optional<LoopId> prefetch_along;
+  Lookahead lookahead;
 
  private:
   Value prefetch_distance(const kernel::Index& index, DType dtype);
@@ -40,7 +47,7 @@ class VectorAccess : public kernel::Evaluator {
 
   void prefetch_lines(Value buffer, Value offset, int elements, CacheLevel level);
 
-  Value streams_;
+  bool streams_;
 };
 
 }  // namespace thor::cpu

@@ -19,11 +19,11 @@ constexpr double kLoopOverhead = 2;
 constexpr double kFoldCost = 40;  // Merging a reduction's lanes is a chain of slow shuffles.
 constexpr double kLaneScanCost = 10;
 
-constexpr int kMaxLanes = 64;
 /// Longer bodies overlap enough work by themselves, and unrolling them only slows compilation.
 constexpr int kMaxUnrolledCost = 400;
 /// Four copies of a body this small fit in sixteen registers.
 constexpr int kSmallBodyCost = 16;
+constexpr size_t kLightPassSize = 6;
 
 bool is_irregular(const Nest& nest, const kernel::Index& index, LoopId loop) {
   const std::optional<Dim> stride = nest.exprs.stride(index, loop);
@@ -136,6 +136,8 @@ int Vectorization::unrolled_lanes(LoopId loop, const LoopBody& body) const {
   for (const StoreGroup& group : body.stores)
     for (const kernel::Store* store : group)
       if (access_cost(store->index, loop) > 0) return lanes_;
+  // A light pass that only stores has no chain to overlap, and compile time follows the size of the code.
+  if (body.depth > 0 && contents(exprs, body.roots, only(loop)).varying.size() <= kLightPassSize) return lanes_ * 2;
   const int vectors = code > kMaxUnrolledCost ? 1 : isa_ == Isa::Avx512 || code <= kSmallBodyCost ? 4 : 2;
   return std::min(lanes_ * vectors, kMaxLanes);
 }

@@ -16,6 +16,8 @@ using kernel::StoreGroup;
 
 /// Strides up to this are read and written as whole vectors, and rearranged by shuffles.
 inline constexpr Dim kLongestShuffledStride = 4;
+/// Of an unrolled loop.
+inline constexpr int kMaxLanes = 64;
 
 /// What one iteration of a loop does.
 struct LoopBody {
@@ -39,6 +41,8 @@ class Vectorization {
   std::optional<LoopId> vector_row() const { return vector_row_; }
   /// For a loop inside the rows, with no vector loop around it.
   bool takes_lanes(LoopId loop, const LoopBody& body) const;
+  /// Whether `loop` is so few vectors long that unrolling it, or compensating its sums, would cost more than its work.
+  bool is_short(LoopId loop) const { return nest_.exprs.extent(loop) <= Dim{8} * lanes_; }
   /// The lanes of the main vector loop: several machine vectors, whose chains of dependencies then overlap.
   int unrolled_lanes(LoopId loop, const LoopBody& body) const;
 
