@@ -199,6 +199,7 @@ Value Evaluator::extent(LoopId loop) {
 }
 
 Value Evaluator::trip_count(const Range& range) {
+  ensure(!range.limit || lane_stride(*range.limit) == 0, "the lanes of a vector have loops of different lengths");
   const Value whole = extent(range.loop);
   return range.limit ? builder.min(whole, first_offset(*range.limit)) : whole;
 }

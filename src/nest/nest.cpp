@@ -53,6 +53,14 @@ std::string describe(const Expressions& exprs, const Expr& expr) {
 
 }  // namespace
 
+LoopSet ragged_rows(const Nest& nest) {
+  LoopSet rows = 0;
+  const auto note = [&](const Range& range) { rows |= range.limit ? nest.exprs.loops(*range.limit) : 0; };
+  for (ExprId id = 0; id < nest.exprs.size(); ++id) note(nest.exprs[id].range);
+  for (const Store& store : nest.stores) std::ranges::for_each(store.loops, note);
+  return rows;
+}
+
 std::vector<StoreGroup> group_stores(const Nest& nest) {
   std::vector<StoreGroup> groups;
   for (const Store& store : nest.stores) {

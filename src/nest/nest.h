@@ -31,6 +31,9 @@ struct Nest {
   Dim row_count() const { return exprs.iterations(loop_set(rows)); }
 };
 
+/// The rows that some range's limit depends on. Their iterations differ in length, so they cannot be vector lanes.
+LoopSet ragged_rows(const Nest& nest);
+
 /// Stores that sit in the same loops.
 using StoreGroup = std::vector<const Store*>;
 std::vector<StoreGroup> group_stores(const Nest& nest);

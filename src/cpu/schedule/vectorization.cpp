@@ -65,7 +65,9 @@ Vectorization::Vectorization(const Nest& nest, Isa isa) : nest_(nest), isa_(isa)
   const LoopBody body = LoopBody::of_rows(nest);
   const LoopSet rows = kernel::loop_set(nest.rows);
   double best = body_cost(rows, body, std::nullopt);
+  const LoopSet ragged = ragged_rows(nest);
   for (const LoopId row : std::views::reverse(nest.rows)) {
+    if (kernel::contains(ragged, row)) continue;
     const Dim extent = nest.exprs.extent(row);
     const double cost =
         body_cost(rows, body, row) * static_cast<double>(ceil_div(extent, lanes_)) / static_cast<double>(extent);

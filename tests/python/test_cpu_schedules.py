@@ -1,0 +1,66 @@
+"""Each way in which the CPU schedule walks memory, at extents on both sides of its thresholds."""
+
+import numpy as np
+import pytest
+from support.compare import assert_same
+
+import thor
+
+
+def whole_numbers(rng, shape, dtype="float32"):
+    """Small enough that sums are exact in any order."""
+    return rng.integers(0, 8, shape).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "float16", "float32", "float64"])
+def test_transposed_tiles_are_right_at_every_edge(rng, dtype):
+    def mix(a, b):
+        return np.ascontiguousarray(np.maximum(a, b.transpose(0, 2, 1)))
+
+    compiled = thor.jit(mix)
+    for rows, columns in [(5, 40), (16, 16), (17, 33), (255, 257), (256, 512), (270, 515)]:
+        a, b = whole_numbers(rng, (2, rows, columns), dtype), whole_numbers(rng, (2, columns, rows), dtype)
+        assert_same(compiled(a, b), mix(a, b), label=f"{rows} x {columns}")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
+@pytest.mark.parametrize("stride", [2, 3, 4, 5])
+def test_short_strides_are_read_and_written_whole(rng, dtype, stride):
+    def rotate(x):
+        return np.stack([x[:, (k + 1) % stride] + k for k in range(stride)], axis=1), x[:, -1] * 2
+
+    compiled = thor.jit(rotate)
+    for rows in [7, 64, 1001]:
+        x = whole_numbers(rng, (rows, stride), dtype)
+        for actual, expected in zip(compiled(x), rotate(x), strict=True):
+            assert_same(actual, expected, label=f"{rows} rows")
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_passes_over_a_row_are_right_at_every_length(rng, axis):
+    def rank(x):
+        heavy = (x // 3) * (x % 5)  # Dear enough to be kept between the passes.
+        return heavy * 2 - heavy.sum(axis=axis, keepdims=True) + heavy.argmax(axis=axis, keepdims=True)
+
+    compiled = thor.jit(rank)
+    for length in [1, 4, 5, 16, 17, 128, 129, 192, 1024, 1025, 5000, 140_000]:
+        x = whole_numbers(rng, (length, 37) if axis == 0 else (37, length))
+        assert_same(compiled(x), rank(x), label=f"length {length}")
+
+
+def test_a_result_too_large_for_the_cache_is_right(rng):
+    def blend(a, b, c):
+        return a * b + c
+
+    a, b, c = (whole_numbers(rng, (1001, 3333)) for _ in range(3))
+    c = c[::-1]  # Keeps the rows apart, so that most of them start off a vector's boundary.
+    compiled = thor.jit(blend)
+    assert_same(compiled(a, b, c), blend(a, b, c))
+    assert "nontemporal" in compiled.plan(a, b, c, target="x86-64-v3").kernels[0].source
+
+
+@pytest.mark.parametrize(("target", "lanes"), [("x86-64-v2", 4), ("x86-64-v3", 8), ("x86-64-v4", 16), ("aarch64", 4)])
+def test_code_is_explicit_vectors_of_the_target_s_width(target, lanes):
+    plan = thor.jit(lambda x: np.exp(x) + 1).plan(thor.spec((1000,), "float32"), target=target)
+    assert f"fadd <{lanes} x float>" in plan.kernels[0].source
+    assert "@expf" not in plan.kernels[0].source
