@@ -15,7 +15,7 @@ from benchmarks.processes import in_new_process
 from benchmarks.runners import RUNNERS
 from benchmarks.workloads import row_softmax
 
-PROCESSES = 5
+PROCESSES = 7
 CALLS_IN_BATCH = 2000
 VARIANTS = 200
 LONGEST_EXTENT = 3000
@@ -33,8 +33,10 @@ def _warm_call(name: str) -> float:
 
 
 def _first_call(name: str, shape: tuple[int, int]) -> float:
+    # The input comes first, so that no work that an import leaves running can hide behind making it.
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
     runner = RUNNERS[name]()
-    x = runner.adopt(np.random.default_rng(0).standard_normal(shape, np.float32))
+    x = runner.adopt(x)
     if name == "jax.jit":
         runner.wait(x)
     start = time.perf_counter()

@@ -103,6 +103,8 @@ DiskCache::DiskCache(std::string directory) : directory_(std::move(directory)) {
 
 std::string DiskCache::path_of(std::string_view key) const { return format("{}/kernels/{}", directory_, digest(key)); }
 
+bool DiskCache::is_empty() const { return directory_.empty() || access((directory_ + "/kernels").c_str(), F_OK) != 0; }
+
 std::optional<std::string> DiskCache::read(std::string_view key) const {
   if (directory_.empty()) return std::nullopt;
   const std::string entry = read_private_file(path_of(key));

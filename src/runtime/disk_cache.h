@@ -15,6 +15,9 @@ class DiskCache {
 
   explicit DiskCache(std::string directory = default_directory());
 
+  /// Whether nothing has been stored yet.
+  bool is_empty() const;
+
   /// Nothing if the entry is absent or damaged, or if another user could have written it.
   std::optional<std::string> read(std::string_view key) const;
 

@@ -154,6 +154,18 @@ def test_a_process_exits_cleanly_while_daemon_threads_run_or_compile(run, work):
     assert facts["launches"] >= 4
 
 
+@pytest.mark.parametrize("ending", ["pass", "if os.fork(): assert os.wait()[1] == 0"])
+def test_exit_or_fork_straight_after_an_import_that_preloads_llvm(cache, ending):
+    script = f"""
+import atexit, os
+atexit.register(lambda pid=os.getpid(): pid == os.getpid() and print("libllvmlite" in open("/proc/self/maps").read()))
+import thor
+{ending}
+"""
+    env = {**os.environ, "THOR_CACHE_DIR": str(cache), "THOR_NUM_THREADS": "2"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True, timeout=300) == "True\n"
+
+
 def test_thor_shares_a_process_with_other_users_of_llvmlite(run):
     facts = run("""
         import ctypes

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "cpu/llvm_preload.h"
 #include "gil.h"
 #include "runtime/host_hooks.h"
 #include "runtime/stats.h"
@@ -101,6 +102,8 @@ NB_MODULE(_thor, module) {
   module.attr("DeviceError") = nb::handle(device_error);
   nb::register_exception_translator([](const std::exception_ptr& exception, void*) { set_error(exception); });
   install_hooks();
+  nb::module_::import_("atexit").attr("register")(nb::cpp_function(&thor::cpu::wait_for_llvm_preload));
+  thor::cpu::start_llvm_preload();
 
   module.attr("version") = thor::version();
   module.attr("compiler") = __VERSION__;
