@@ -74,7 +74,9 @@ def test_a_warm_call_runs_no_python():
     model, scalar, calls = Model(), np.float32(1), []
     model.forward(X, 1.5, scalar=scalar)
     sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_name))
-    model.forward(X, 2.5, scalar=scalar)
+    bound = model.forward
+    bound(X, 2.5, scalar=scalar)
+    model.forward(X, 3.5, scalar=scalar)
     sys.setprofile(None)
     assert calls == []
 

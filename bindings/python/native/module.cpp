@@ -109,6 +109,9 @@ NB_MODULE(_thor, module) {
   module.attr("compiler") = __VERSION__;
   module.def("stats", &counters);
   module.def("count_trace", [] { ++thor::stats().traces; });
+  module.def("set_handled_exception", [](nb::handle error) {
+    PyErr_SetExcInfo(error.type().inc_ref().ptr(), error.inc_ref().ptr(), PyException_GetTraceback(error.ptr()));
+  });
   bind_devices(module);
   bind_graph(module);
   bind_plan(module);

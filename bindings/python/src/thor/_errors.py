@@ -9,6 +9,8 @@ from collections.abc import Callable
 from types import CodeType, FrameType, TracebackType
 from typing import Any, TypeVar, cast
 
+from thor import _thor
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 PACKAGE_DIRECTORY = os.path.dirname(__file__) + os.sep
@@ -49,6 +51,7 @@ def end_at_user_line(error: BaseException) -> None:
         entry = entry.tb_next
     if last is None:
         error.__traceback__ = None
+        _thor.set_handled_exception(error)  # Python 3.10 re-raises with a traceback that it keeps apart.
     else:
         last.tb_next = None
 

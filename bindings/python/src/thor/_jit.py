@@ -35,6 +35,17 @@ class Traced:
     reusable: bool
 
 
+class BoundJitted(functools.partial[Any]):
+    """A jitted method of one instance. Neither making nor calling one runs any Python."""
+
+    def plan(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.func.plan(*self.args, *args, **kwargs)  # type: ignore[attr-defined]
+
+    @property
+    def __name__(self) -> str:
+        return self.func.__name__
+
+
 class Tracer:
     """The Python side of one jitted function."""
 
@@ -124,12 +135,7 @@ class Tracer:
             self._lock, self._lock_owner = threading.RLock(), os.getpid()
         return self._lock
 
-    def bind(self, jitted: _thor.Jitted, instance: Any) -> Any:
-        method: Any = functools.partial(jitted, instance)
-        functools.update_wrapper(method, self.function, updated=())
-        del method.__wrapped__  # Its signature has a `self`.
-        method.plan = functools.partial(self.plan, instance)
-        return method
+    bind = BoundJitted
 
     def describe(self, jitted: _thor.Jitted) -> str:
         return f"<jitted function {self._name}>"

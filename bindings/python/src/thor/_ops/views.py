@@ -92,7 +92,7 @@ def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     if order == "F" or (order == "A" and x.flags.f_contiguous and not x.flags.c_contiguous):
         return permute_dims(reshape(permute_dims(x), shape[::-1], copy=copy))
     if x._is_scalar and not shape:
-        return x
+        return x  # type: ignore[no-any-return]
     view: Tensor | None = None if copy else x._reshaped(shape)
     if view is None and copy is False:
         raise ValueError(f"reshape: {describe(x)} with strides {x.strides} cannot become {shape} without a copy.")

@@ -107,7 +107,9 @@ def _replacement_in(frame: FrameType, name: str, trace: Trace) -> Callable[..., 
     if load is None or load.name != name:
         return None  # Compiled code is asking. It has no frame, and takes what `np.empty` gives for an ndarray.
     if name in _FOR_CALLS:
-        return _FOR_CALLS[name] if load.is_called else None
+        # Python 3.10 loads a function that it calls with keywords as it does any other value.
+        is_called = load.is_called or (sys.version_info < (3, 11) and name not in _SCALAR_TYPES)
+        return _FOR_CALLS[name] if is_called else None
     is_kept = bool(trace.memoized) and any(caller.f_code in trace.memoized for caller in _stack(frame))
     return (_FOR_USERS if is_user_code(code, trace.function) and not is_kept else _FOR_LIBRARIES)[name]
 
