@@ -78,8 +78,9 @@ class Emitter {
   std::string run() {
     const std::string parameters = declare_parameters();
     emit_body(kernel_.body);
+    // Unless told that one resident block is enough, the assembler may spill to fit more.
     const std::string bounds =
-        kernel_.max_block_size > 0 ? format("__launch_bounds__({}) ", kernel_.max_block_size) : "";
+        kernel_.max_block_size > 0 ? format("__launch_bounds__({}, 1) ", kernel_.max_block_size) : "";
     return format("{}\nextern \"C\" __global__ void {}{}({}) {\n{}}\n", prelude_for(code_), bounds, kernel_.name,
                   parameters, code_);
   }

@@ -147,6 +147,13 @@ def test_awkward_graph_compiles_without_spills(name, target):
     assert_compiles_without_spills(plan, target)
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((130, 32_000), 1), ((130, 3_200_000), 0)])
+def test_wide_accumulators_over_narrow_elements_do_not_spill(shape, axis):
+    plan = plan_for("sm_120", lambda x: (x.argmax(axis), x.argmin(axis), x.sum(axis)), thor.spec(shape, "uint8"))
+    (assembly,) = assert_compiles_without_spills(plan, "sm_120")
+    assert assembly["registers"] <= 96
+
+
 def test_an_empty_result_needs_no_kernel():
     assert len(plan_for("sm_90", lambda x: x + 1, thor.spec((0, 3), "float32")).kernels) == 0
 

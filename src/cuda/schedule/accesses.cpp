@@ -13,6 +13,8 @@ namespace {
 
 /// Lanes copy code. Past this many additions a kernel is bound by arithmetic, and wide accesses gain nothing.
 constexpr int kMaxVectorCost = 1024;
+/// Lanes copy accumulators too.
+constexpr int kMaxAccumulatorRegisters = 16;
 constexpr Dim kNarrowLimit = (Dim{1} << 31) - (Dim{1} << 20);
 
 std::optional<LoopId> fastest_loop(const Expressions& exprs, const Index& index) {
@@ -48,6 +50,17 @@ bool limits_a_loop(const Nest& nest, LoopId loop) {
   for (ExprId id = 0; id < nest.exprs.size(); ++id)
     if (limits(nest.exprs[id].range)) return true;
   return std::ranges::any_of(nest.stores, [&](const Store& store) { return std::ranges::any_of(store.loops, limits); });
+}
+
+/// The registers that reductions hold for each lane of `loop`.
+int accumulator_registers(const Expressions& exprs, LoopId loop) {
+  int registers = 0;
+  for (ExprId id = 0; id < exprs.size(); ++id) {
+    const Expr& expr = exprs[id];
+    if (expr.kind != ExprKind::Reduce || !contains(expr.loops | only(expr.range.loop), loop)) continue;
+    registers += (size_of(exprs[expr.operands[0]].dtype) == 8 ? 2 : 1) + (finds_position(expr.reduction) ? 1 : 0);
+  }
+  return registers;
 }
 
 }  // namespace
@@ -98,7 +111,8 @@ int vector_lanes(const Nest& nest, const std::vector<Access>& accesses, LoopId l
     gains = true;
   }
   const int cost = code_cost(nest, only(loop));
-  while (lanes > 1 && lanes * cost > kMaxVectorCost) lanes /= 2;
+  const int registers = accumulator_registers(nest.exprs, loop);
+  while (lanes > 1 && (lanes * cost > kMaxVectorCost || lanes * registers > kMaxAccumulatorRegisters)) lanes /= 2;
   return gains ? lanes : 1;
 }
 
