@@ -158,9 +158,10 @@ def test_an_empty_result_needs_no_kernel():
     assert len(plan_for("sm_90", lambda x: x + 1, thor.spec((0, 3), "float32")).kernels) == 0
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_random_programs_compile(seed):
-    program = generate(seed, seed % 4 < 2)
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", ["small", "square", "large"])
+def test_random_programs_compile(kind, seed):
+    program = generate(kind, seed)
     plan = plan_for(BOTH_COMPILERS[seed % 2], program.function(), *program.arguments())
     plan.compile()
     assert all("__global__" in kernel.source for kernel in plan.kernels)
