@@ -99,6 +99,7 @@ class Planner {
     if (node(id).op == Op::Scan) settle_rows_for_scan(node(id), reader, demand);
     if (reader.members.empty() || reader.members.back() != id) reader.members.push_back(id);
     reader.operations += node(id).op == Op::View ? 0 : 1;
+    reader.loads += node(id).op == Op::Gather ? 2 : 0;  // Its check is as much code again.
     reader.reductions += node(id).op == Op::Reduce ? 1 : 0;
     const double each = reader.evaluations(demand, reader.enclosing_loops(demand));
     reader.inner_work =

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <utility>
 
 #include "fusion/kinds.h"
@@ -13,7 +14,7 @@ constexpr int kMaxReductions = 16;
 /// Leaves room for the loops that later transformations add.
 constexpr int kMaxPlannedLoops = kernel::kMaxLoops - 16;
 
-Dim saturated(double count) { return static_cast<Dim>(std::min(count, 0x1p60)); }
+Dim saturated(double count) { return std::llround(std::min(count, 0x1p60)); }
 
 }  // namespace
 

@@ -10,12 +10,15 @@ namespace {
 
 /// Unrolling stops where a nest's code would cost more additions than this, to bound compile time.
 constexpr Dim kMaxCodeCost = 1200;
+/// Unrolling makes accesses strided, and those take much code.
+constexpr Dim kAccessCost = 20;
 
 Dim code_cost(const Nest& nest, LoopSet depending_on) {
   Dim cost = 0;
   for (ExprId id = 0; id < nest.exprs.size(); ++id)
-    if ((nest.exprs[id].loops & depending_on) != 0) cost += own_cost(nest.exprs[id]);
-  return cost + std::ssize(nest.stores);
+    if ((nest.exprs[id].loops & depending_on) != 0)
+      cost += nest.exprs[id].kind == ExprKind::Load ? kAccessCost : own_cost(nest.exprs[id]);
+  return cost + kAccessCost * std::ssize(nest.stores);
 }
 
 bool has_room(const Nest& nest, LoopId loop) {

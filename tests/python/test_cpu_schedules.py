@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support.compare import assert_same
 
 import thor
+from support.compare import assert_same
 
 
 def whole_numbers(rng, shape, dtype="float32"):
@@ -64,3 +64,15 @@ def test_code_is_explicit_vectors_of_the_target_s_width(target, lanes):
     plan = thor.jit(lambda x: np.exp(x) + 1).plan(thor.spec((1000,), "float32"), target=target)
     assert f"fadd <{lanes} x float>" in plan.kernels[0].source
     assert "@expf" not in plan.kernels[0].source
+
+
+@pytest.mark.parametrize("target", ["x86-64-v2", "x86-64-v3", "x86-64-v4"])
+def test_softmax_has_few_kernels_even_over_degenerate_shapes(target):
+    def softmax(x):
+        e = np.exp(x - x.max(axis=-1, keepdims=True))
+        return e / e.sum(axis=-1, keepdims=True)
+
+    compiled = thor.jit(softmax)
+    extents = [1, 2, 3, 4, 5, 9, 16, 17, 40, 64, 129, 192, 1024, 3001]
+    plans = (compiled.plan(thor.spec((m, n), "float32"), target=target) for m in extents for n in extents)
+    assert len({kernel.source for plan in plans for kernel in plan.kernels}) <= 12

@@ -1,10 +1,10 @@
-"""What the planner fuses, and what it refuses. A lost fusion still gives the right numbers, so these check plans too."""
+"""What the planner fuses, and what it refuses. A lost fusion gives the right numbers, so these check plans too."""
 
 import numpy as np
 import pytest
-from support.compare import assert_close, assert_same
 
 import thor
+from support.compare import assert_close, assert_same
 
 TARGETS = ["cpu", "sm_90"]
 

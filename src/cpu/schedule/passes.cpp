@@ -47,9 +47,7 @@ Section::Pass Section::open_pass(const kernel::Range& range, const LoopBody& bod
   if (pass.takes_lanes)
     pass.lanes = pass.is_short ? vectorization_.lanes() : vectorization_.unrolled_lanes(range.loop, body);
 
-  // Every pass over a loop must decide alike, or each would multiply the number of kernels.
-  const int whole = pass.is_short ? pass.lanes : kMaxLanes;
-  pass.has_tail = pass.takes_lanes && (range.limit || exprs.extent(range.loop) % whole != 0);
+  pass.has_tail = pass.takes_lanes && !vectorization_.is_whole(range);
   const std::vector<ExprId> computed =
       contents(exprs, body.roots, kernel::only(range.loop), body.deeper_loops()).varying;
   for (const ExprId id : computed) {

@@ -71,7 +71,7 @@ void Section::run_reduction(ExprId reduction) {
   const int tail_lanes = pass.takes_lanes ? vectorization_.lanes() : result_lanes;
   const int main_lanes = pass.takes_lanes ? pass.lanes : result_lanes;
   const Dim length = exprs.extent(range.loop);
-  const bool is_short = pass.is_short || length <= kernel::kSumBlock;
+  const bool is_short = pass.takes_lanes ? pass.is_short : length <= kernel::kSumBlock;
   const DType position_dtype = length < std::numeric_limits<int32_t>::max() / 2 ? DType::I32 : DType::I64;
   std::vector<Running> running;
   running.reserve(reductions.size());

@@ -46,7 +46,8 @@ ScheduledKernel schedule(std::span<const Nest> sections, Isa isa, const CompileO
   Launch launch{.tasks = 0};
   double cost = 0;
   for (const Nest& given : sections) {
-    const Nest nest = unroll_short_loops(given, kLongestUnrolledReduction);
+    const bool is_one_small_row = given.rows.size() <= 1 && is_slight(given);
+    const Nest nest = is_one_small_row ? given : unroll_short_loops(given, kLongestUnrolledReduction);
     Section section(builder, parameters, nest, isa, should_stream(nest));
     section.build(launch.tasks);
     launch.tasks += section.tasks();

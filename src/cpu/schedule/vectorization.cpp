@@ -1,6 +1,7 @@
 #include "cpu/schedule/vectorization.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <ranges>
 
@@ -18,11 +19,14 @@ using kernel::only;
 constexpr double kLoopOverhead = 2;
 constexpr double kFoldCost = 40;  // Merging a reduction's lanes is a chain of slow shuffles.
 constexpr double kLaneScanCost = 10;
+/// In additions: less than the call itself costs.
+constexpr double kSlightCost = 512;
 
 /// Longer bodies overlap enough work by themselves, and unrolling them only slows compilation.
 constexpr int kMaxUnrolledCost = 400;
 /// Four copies of a body this small fit in sixteen registers.
 constexpr int kSmallBodyCost = 16;
+constexpr int kMaxLanes = 64;
 constexpr size_t kLightPassSize = 6;
 
 bool is_irregular(const Nest& nest, const kernel::Index& index, LoopId loop) {
@@ -54,6 +58,8 @@ int choose_lanes(const Nest& nest, Isa isa) {
 
 }  // namespace
 
+bool is_slight(const Nest& nest) { return row_cost(nest) * static_cast<double>(nest.row_count()) < kSlightCost; }
+
 LoopSet LoopBody::deeper_loops() const {
   LoopSet loops = 0;
   for (const StoreGroup& group : stores)
@@ -61,10 +67,12 @@ LoopSet LoopBody::deeper_loops() const {
   return loops;
 }
 
-Vectorization::Vectorization(const Nest& nest, Isa isa) : nest_(nest), isa_(isa), lanes_(choose_lanes(nest, isa)) {
+Vectorization::Vectorization(const Nest& nest, Isa isa)
+    : nest_(nest), isa_(isa), is_slight_(is_slight(nest)), lanes_(choose_lanes(nest, isa)) {
   const LoopBody body = LoopBody::of_rows(nest);
   const LoopSet rows = kernel::loop_set(nest.rows);
   double best = body_cost(rows, body, std::nullopt);
+  if (is_slight_ && std::isfinite(best)) return;
   const LoopSet ragged = ragged_rows(nest);
   for (const LoopId row : std::views::reverse(nest.rows)) {
     if (kernel::contains(ragged, row)) continue;
@@ -116,6 +124,11 @@ Vectorization::Costs Vectorization::loop_costs(LoopId loop, const LoopBody& body
   const double fold = body.stores.empty() ? kFoldCost : 0;
   return {.vector = static_cast<double>(ceil_div(extent, lanes_)) * body_cost(only(loop), body, loop) + fold,
           .scalar = static_cast<double>(extent) * body_cost(only(loop), body, std::nullopt)};
+}
+
+bool Vectorization::is_whole(const kernel::Range& range) const {
+  const bool is_long = !is_slight_ && !nest_.rows.empty() && !is_short(range.loop);
+  return is_long && !range.limit && nest_.exprs.extent(range.loop) % kMaxLanes == 0;
 }
 
 bool Vectorization::takes_lanes(LoopId loop, const LoopBody& body) const {

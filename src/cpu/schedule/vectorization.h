@@ -16,8 +16,6 @@ using kernel::StoreGroup;
 
 /// Strides up to this are read and written as whole vectors, and rearranged by shuffles.
 inline constexpr Dim kLongestShuffledStride = 4;
-/// Of an unrolled loop.
-inline constexpr int kMaxLanes = 64;
 
 /// What one iteration of a loop does.
 struct LoopBody {
@@ -29,6 +27,9 @@ struct LoopBody {
   LoopBody inside(const StoreGroup& group) const { return {roots_of(group), {group}, depth + 1}; }
   kernel::LoopSet deeper_loops() const;
 };
+
+/// Whether a nest has so little work that any code will do. It then gets the most general, which other shapes share.
+bool is_slight(const Nest& nest);
 
 /// Decides which loop of a nest gets the vector lanes. Exactly one does on each path from the rows to a leaf: along a
 /// contiguous row, say, but across rows that are short or strided. It takes the cheapest by instruction count.
@@ -42,7 +43,11 @@ class Vectorization {
   /// For a loop inside the rows, with no vector loop around it.
   bool takes_lanes(LoopId loop, const LoopBody& body) const;
   /// Whether `loop` is so few vectors long that unrolling it, or compensating its sums, would cost more than its work.
-  bool is_short(LoopId loop) const { return nest_.exprs.extent(loop) <= Dim{8} * lanes_; }
+  bool is_short(LoopId loop) const {
+    return !is_slight_ && !nest_.rows.empty() && nest_.exprs.extent(loop) <= Dim{8} * lanes_;
+  }
+  /// Whether the main loop over `range` reaches its end. All passes over it agree, lest each multiply the kernels.
+  bool is_whole(const kernel::Range& range) const;
   /// The lanes of the main vector loop: several machine vectors, whose chains of dependencies then overlap.
   int unrolled_lanes(LoopId loop, const LoopBody& body) const;
 
@@ -57,6 +62,7 @@ class Vectorization {
 
   const Nest& nest_;
   Isa isa_;
+  bool is_slight_;
   int lanes_;
   std::optional<LoopId> vector_row_;
 };
