@@ -28,7 +28,7 @@ std::string affine_text(const AxisMap& map) {
   std::string text;
   const auto add_term = [&](bool negative, const std::string& magnitude) {
     if (!text.empty()) text += negative ? " - " : " + ";
-    if (text.empty() && negative) text += "-";
+    if (text.empty() && negative) text += '-';
     text += magnitude;
   };
   for (size_t axis = 0; axis < map.steps.size(); ++axis) {
