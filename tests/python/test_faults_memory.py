@@ -170,6 +170,8 @@ def test_known_indices(device):
         "(x + 1)[i].sum()",
         "xp.take_along_axis(x[:1], i[None], axis=1)",
         "xp.cumulative_sum(x[0][i])",
+        "x[i][1:3]",
+        "xp.where(i == 0, xp.ones(3)[i], 0)",
     ],
 )
 def test_an_index_out_of_range_raises_from_any_position(device, rng, expression):
