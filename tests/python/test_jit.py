@@ -236,6 +236,24 @@ def test_a_call_keeps_neither_arguments_nor_results():
     assert [reference() for reference in references] == [None] * 5
 
 
+def test_a_jitted_method_does_not_keep_its_instances():
+    class Model:
+        def __init__(self, gain):
+            self.gain = gain
+
+        @thor.jit
+        def forward(self, x):
+            return x * self.gain
+
+    for gain in range(3):
+        model = Model(gain)
+        assert_same(model.forward(X), X * gain)
+        reference = weakref.ref(model)
+        del model
+        gc.collect()
+        assert reference() is None
+
+
 def test_a_jitted_function_in_a_cycle_is_collected():
     class Model:
         def __init__(self):

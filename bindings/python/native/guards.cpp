@@ -7,8 +7,10 @@ namespace {
 
 bool has_keys(nb::handle mapping, const std::vector<nb::handle>& keys) {
   size_t count = 0;
-  for (const nb::handle key : mapping)
-    if (count == keys.size() || !same_value(key, keys[count++])) return false;
+  for (const nb::handle key : mapping) {
+    if (count == keys.size() || !same_value(key, keys[count])) return false;
+    ++count;
+  }
   return count == keys.size();
 }
 

@@ -147,6 +147,13 @@ uint64_t hash_signature(const Call& call) {
   return hash;
 }
 
+bool is_known_by_identity(nb::handle value) {
+  if (PyType_GetSlot(Py_TYPE(value.ptr()), Py_tp_hash) == PyType_GetSlot(&PyBaseObject_Type, Py_tp_hash)) return true;
+  const bool is_hashable = PyObject_Hash(value.ptr()) != -1;
+  PyErr_Clear();
+  return !is_hashable && !PySlice_Check(value.ptr());
+}
+
 void set_stand_in_type(nb::handle type) { stand_in_type = type.inc_ref().ptr(); }
 
 nb::object without_stand_in(nb::object value) {

@@ -27,6 +27,9 @@ void read_arguments(const Arguments& arguments, const StaticParameters& paramete
 
 uint64_t hash_signature(const Call& call);
 
+/// Whether only `value` itself can match it as a static argument.
+bool is_known_by_identity(nb::handle value);
+
 /// While a function is traced, its captured arrays are swapped for objects of this type.
 void set_stand_in_type(nb::handle type);
 nb::object without_stand_in(nb::object value);

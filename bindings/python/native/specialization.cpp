@@ -18,7 +18,11 @@ Specialization::Specialization(nb::handle traced, Call& call)
     owner_.append(object);
     return object;
   };
-  for (const nb::handle value : call.statics) statics_.push_back(keep(value));
+  for (const nb::handle value : call.statics) {
+    const nb::object weak = nb::steal(is_known_by_identity(value) ? PyWeakref_NewRef(value.ptr(), nullptr) : nullptr);
+    PyErr_Clear();  // Not every type has weak references.
+    statics_.push_back({keep(weak.is_valid() ? nb::handle(weak) : value), weak.is_valid()});
+  }
   for (const nb::handle constant : traced.attr("constants")) constants_.push_back(keep(constant));
   keep(traced.attr("types"));  // The signature holds their addresses.
   program_ = nb::cast<const Program*>(keep(traced.attr("program")));
@@ -30,8 +34,12 @@ Specialization::Specialization(nb::handle traced, Call& call)
   overlaps_ = find_overlaps(call);
 }
 
+bool Specialization::Static::matches(nb::handle value) const {
+  return is_weak ? checked(PyObject_CallNoArgs(object.ptr())).is(value) : same_value(value, object);
+}
+
 bool Specialization::accept(Call& call) const {
-  if (call.words != words_ || !std::ranges::equal(call.statics, statics_, same_value)) return false;
+  if (call.words != words_ || !std::ranges::equal(statics_, call.statics, &Static::matches)) return false;
   for (const auto& [operand, bits] : pinned_)
     if (call.operands[operand].value != bits) return false;
   const size_t argument_count = call.operands.size();

@@ -30,11 +30,19 @@ class Specialization {
   /// A written operand, an operand whose memory it spans, and the distance between them in bytes.
   using Overlap = std::tuple<size_t, size_t, ptrdiff_t>;
 
+  /// An object such as `self` is held weakly, so that the cache does not keep it and its arrays alive.
+  struct Static {
+    nb::handle object;
+    bool is_weak;
+
+    bool matches(nb::handle value) const;
+  };
+
   std::vector<Overlap> find_overlaps(const Call& call) const;
 
   nb::list owner_;
   Words words_;
-  std::vector<nb::handle> statics_;
+  std::vector<Static> statics_;
   std::vector<std::pair<size_t, uint64_t>> pinned_;  ///< The float arguments whose values Python read.
   Guards guards_;
   std::vector<size_t> written_;
