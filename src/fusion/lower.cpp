@@ -1,6 +1,7 @@
 #include "fusion/lower.h"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 #include <utility>
 
@@ -159,8 +160,7 @@ class Lowering {
     ReductionSource source = source_of_reduction(exprs(), graph_, node, fusion_.layouts[operand], at, group_.rows);
     ExprId result = value(operand, source.at, kNoExpr);
     if (source.ranges.empty()) return reduce_one(node, result);
-    for (auto range = source.ranges.rbegin(); range != source.ranges.rend(); ++range)
-      result = exprs().reduce(kind, std::move(*range), result);
+    for (Range& range : std::views::reverse(source.ranges)) result = exprs().reduce(kind, std::move(range), result);
     return result;
   }
 

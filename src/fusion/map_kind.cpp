@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "fusion/kinds.h"
@@ -67,7 +68,7 @@ Refusal check_recomputation(const FusionContext& context, const std::vector<Grou
   const bool too_much_code = copied && summary.additions > kMaxCopiedAdditions && node.op != Op::Reduce;
   if (recomputing <= storing && !too_much_code) return std::nullopt;
   return refuse("storing it is cheaper than computing it {} times over",
-                std::max<Dim>(2, static_cast<Dim>(evaluations / size + 0.5)));
+                std::max<Dim>(2, std::llround(evaluations / size)));
 }
 
 Refusal check_gather(const std::vector<Demand>& demands) {

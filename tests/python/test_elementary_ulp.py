@@ -114,13 +114,12 @@ def test_bounded_functions_stay_within_one(rng, dtype):
 @pytest.mark.parametrize("dtype", REALS)
 def test_division_by_a_scalar_rounds_correctly(device, rng, dtype):
     divide = thor.jit(lambda x, y: x / y[:, None], device=device)
-    # Sorted, so that whole vectors stay clear of the values that fall back to the division instruction.
-    x = np.sort(np.concatenate([ulp.samples(rng, dtype, 3000), np.repeat(special_values(dtype), 64)]))
+    x = np.concatenate([ulp.samples(rng, dtype, 3000), special_values(dtype)])
     y = np.concatenate([ulp.samples(rng, dtype, 500), special_values(dtype)])
     assert_same(divide(x, y), x / y[:, None])
     zeros = np.resize(np.array([0.0, -0.0, 1], dtype), 256)
     assert_same(divide(zeros, y), zeros / y[:, None])
-    below_two = (2 - np.arange(1, 257) * np.finfo(dtype).eps).astype(dtype)  # The first estimate is furthest off.
+    below_two = (2 - np.arange(1, 257) * np.finfo(dtype).eps).astype(dtype)  # A reciprocal is furthest off.
     assert_same(divide(below_two, below_two), below_two / below_two[:, None])
 
 

@@ -13,20 +13,6 @@ bool has_exact_inverse(Expr b) {
   return known && std::abs(std::frexp(known->to_double(), &exponent)) == 0.5 && std::abs(exponent) < exponent_bias(b);
 }
 
-/// Multiplies by the rounded inverse, then corrects by the exact residual. That rounds correctly unless something
-/// underflows or overflows (Markstein 1990; Brisebarre, Muller and Raina 2004), in which case it divides after all.
-Expr divide_by_scalar(Expr a, Expr b) {
-  const double tiny = std::ldexp(1, fraction_bits(a) + 4 - exponent_bias(a));
-  const Expr usable = (b > tiny) & (b < 1 / tiny);
-  const Expr poison = select(usable, b.literal(0), kNaN);  // Sends every lane to the division.
-  const Expr inverse = 1 / b + poison;
-  const Expr rough = a * inverse;
-  const Expr excess = mul_add(rough, b, -a);  // Subtracted, so that a zero keeps its sign.
-  const Expr quotient = mul_add(-excess, inverse, rough);
-  const Expr safe = abs(quotient) > max(inverse, 1) * tiny;
-  return patch(quotient, ~safe & (a != poison), Op::Divide, {a, b});
-}
-
 /// Whether truncating went past the floor.
 Expr overshot(Expr rest, Expr b) { return select(b < 0, rest > 0, rest < 0); }
 
@@ -35,10 +21,7 @@ Expr overshot(Expr rest, Expr b) { return select(b < 0, rest > 0, rest < 0); }
 Expr divide(Expr a, Expr b) {
   const bool shared = b.lanes() == 1 && a.lanes() > 1;
   if (has_exact_inverse(b) || (a.features().fast_math && (shared || b.constant()))) return a * (1 / b);
-  // Only at 512 bits is the divider much slower than the instructions that replace it.
-  const bool wide = a.features().avx512 && a.lanes() * a.width() >= 512;
-  const bool negative = b.constant() && b.constant()->to_double() < 0;
-  return shared && wide && !negative ? divide_by_scalar(a, b) : a / b;
+  return a / b;
 }
 
 Expr fmod(Expr a, Expr b) {
