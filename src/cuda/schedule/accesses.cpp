@@ -44,14 +44,6 @@ double footprint(const Expressions& exprs, const Index& index) {
   return std::min(count, static_cast<double>(exprs.iterations(exprs.loops(index))));
 }
 
-/// Whether some loop's length depends on `loop`, whose iterations then cannot run in step.
-bool limits_a_loop(const Nest& nest, LoopId loop) {
-  const auto limits = [&](const Range& range) { return range.limit && contains(nest.exprs.loops(*range.limit), loop); };
-  for (ExprId id = 0; id < nest.exprs.size(); ++id)
-    if (limits(nest.exprs[id].range)) return true;
-  return std::ranges::any_of(nest.stores, [&](const Store& store) { return std::ranges::any_of(store.loops, limits); });
-}
-
 /// The registers that reductions hold for each lane of `loop`.
 int accumulator_registers(const Expressions& exprs, LoopId loop) {
   int registers = 0;
@@ -100,7 +92,7 @@ int common_factor(const Expressions& exprs, const Index& index, LoopId loop, int
 }
 
 int vector_lanes(const Nest& nest, const std::vector<Access>& accesses, LoopId loop) {
-  if (limits_a_loop(nest, loop)) return 1;
+  if (contains(ragged_rows(nest), loop)) return 1;
   int lanes = kWidestAccessBytes;
   bool gains = false;
   for (const Access& access : accesses) {
