@@ -147,7 +147,7 @@ double row_cost(const Nest& nest) {
 std::string to_string(const Nest& nest) {
   std::string text = "rows";
   for (const LoopId row : nest.rows) text += " " + describe(nest.exprs, Range{row});
-  text += "\n";
+  text += '\n';
   for (ExprId id = 0; id < nest.exprs.size(); ++id) {
     const Expr& expr = nest.exprs[id];
     if (expr.kind != ExprKind::Counter) text += format("  %{} = {} : {}\n", id, describe(nest.exprs, expr), expr.dtype);

@@ -49,8 +49,6 @@ std::string libm_name(Op op, DType dtype) {
 /// `value`, with the library's answer in the lanes of `mask`.
 Operand call_lanes(Writer& out, Op op, Type type, const Operand& value, const Operand& mask,
                    std::span<const Operand> operands) {
-  // Division is exact, so every lane may as well take the instruction's answer.
-
   const std::string element = type_name({type.dtype});
   const std::string function = libm_name(op, type.dtype);
   if (type.lanes == 1) return out.call(element, function, {operands.begin(), operands.end()});
