@@ -26,7 +26,7 @@ def test_programs_compiled_and_interpreted(device, kind, seed):
         check(program, wrap)
 
 
-@seeds(large=40)
+@seeds(large=40, huge=3)
 def test_large_programs_compiled(device, kind, seed):
     check(generate(kind, seed), routes(device)["compiled"])
 

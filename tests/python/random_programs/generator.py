@@ -23,6 +23,7 @@ UNARY += ["np.rint(8 * np.tanh({}))", "np.rint(np.exp({} / 4))", "np.rint(4 * np
 UNARY += ["np.astype(np.astype({}, 'bfloat16'), 'float32')"]
 BINARY = ["{} + {}", "{} - {}", "{} * {}"] * 4 + ["{} < {}", "{} == {}", "{} ^ {}", "{} & {}", "{} / (abs({}) + 1.5)"]
 BINARY += ["np.maximum({}, {})", "np.minimum({}, {})", "{} % (abs({}) + 1)", "np.where({0} > 1, {0}, {1})"]
+COSTLY = ["{0} // 3 * ({0} % 5)", "{0} % 7 // 2 - {0} % 3", "np.rint(3 * np.sin({0}) + 2 * np.tanh({0}))"]
 REDUCTIONS = ["sum"] * 5 + ["max", "min"] * 2 + ["mean", "prod", "any", "all", "argmax", "argmin"]
 
 
@@ -37,6 +38,7 @@ KINDS = {
     "square": Kind((4, 20_000), (4, 16), square=True),  # Where every axis fits every other, loops are easily confused.
     "long": Kind((0, 2_000), (40, 120)),  # Reaches the caps on a kernel's size.
     "large": Kind((2**14, 2**20), (2, 8)),  # Reaches tiles, split reductions and threads.
+    "huge": Kind((2**21, 2**23), (2, 4)),  # Does not fit in the cache.
 }
 
 
@@ -96,7 +98,8 @@ class _Generator:
         shape = []
         for _ in range(self.random.choice([0, 1, 1, 1, 1, 2, 2])):
             room = size // math.prod(shape)
-            extent = self.random.choice([2, 3, 4, 16, 50, 64, math.isqrt(room), int(room ** self.random.random())])
+            short = [2, 3, 4, 16, self.random.randint(5, 140), 64 * self.random.randint(1, 5)]
+            extent = self.random.choice([*short, math.isqrt(room), int(room ** self.random.random())])
             shape.append(min(extent, room))
         shape.append(size // math.prod(shape))
         self.random.shuffle(shape)
@@ -269,6 +272,8 @@ class _Generator:
 
     def reduction(self, x, axes, keepdims):
         name = self.random.choice(REDUCTIONS)
+        if self.chance(0.4):  # Schedules depend on how much arithmetic there is.
+            x = self.let(self.random.choice(COSTLY).format(x))
         axis = axes[0] if len(axes) == 1 else axes
         if name.startswith("arg") and len(axes) > 1:
             axis = None if len(axes) == len(self.shape(x)) else axes[0]
