@@ -18,4 +18,6 @@ pthread_rwlock_t gate = PTHREAD_RWLOCK_INITIALIZER;
 ForkGuard::ForkGuard() noexcept { pthread_rwlock_rdlock(&gate); }
 ForkGuard::~ForkGuard() { pthread_rwlock_unlock(&gate); }
 
+void stop_guarded_work() noexcept { pthread_rwlock_wrlock(&gate); }
+
 }  // namespace thor

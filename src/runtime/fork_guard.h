@@ -13,4 +13,8 @@ class ForkGuard {
   ForkGuard& operator=(const ForkGuard&) = delete;
 };
 
+/// Waits for every guard to end, and stops for good each thread that makes another. Call it just before `exit`, which
+/// would otherwise destroy a compiler's globals under a daemon thread that is using them.
+void stop_guarded_work() noexcept;
+
 }  // namespace thor

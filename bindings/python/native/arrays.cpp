@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "gil.h"
 #include "runtime/host_memory.h"
 
 namespace thor::python {
@@ -18,7 +19,7 @@ PyArray_Descr* descriptor_of(DType dtype) {
   static std::array<PyObject*, kDTypes.size()> descriptors{};
   PyObject*& descriptor = descriptors[static_cast<size_t>(dtype)];
   if (descriptor == nullptr)
-    descriptor = nb::module_::import_("thor._dtypes").attr("from_native")(dtype).release().ptr();
+    descriptor = call_python(nb::module_::import_("thor._dtypes").attr("from_native"), dtype).release().ptr();
   return reinterpret_cast<PyArray_Descr*>(descriptor);
 }
 

@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "gil.h"
+
 namespace thor::python {
 namespace {
 
@@ -27,7 +29,7 @@ bool is_foreign_array(nb::handle type) {
   };
   static auto* const answers = new std::unordered_map<PyObject*, Answer>;
   if (const auto found = answers->find(type.ptr()); found != answers->end()) return found->second.is_array;
-  const bool is_array = nb::cast<bool>(foreign_function("is_foreign_array")(type));
+  const bool is_array = nb::cast<bool>(call_python(foreign_function("is_foreign_array"), type));
   if (answers->size() >= kRememberedTypes) std::exchange(*answers, {}).clear();
   answers->insert({type.ptr(), {nb::borrow(type), is_array}});
   return is_array;
@@ -41,7 +43,7 @@ bool Call::try_add_array(nb::handle object, Words& description) {
   description.push_back(reinterpret_cast<intptr_t>(object.type().ptr()));
   nb::handle array = object;
   if (!is_ndarray) {
-    const nb::object borrowed = foreign_function("borrow")(object);
+    const nb::object borrowed = call_python(foreign_function("borrow"), object);
     array = borrowed_.emplace_back(borrowed[0]);
     description.push_back(nb::hash(borrowed[1]));  // The device.
   }

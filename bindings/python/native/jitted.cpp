@@ -7,6 +7,7 @@
 
 #include <cstddef>
 
+#include "gil.h"
 #include "signature.h"
 #include "signature_cache.h"
 
@@ -47,13 +48,13 @@ nb::object call_tracer(const State& state, const char* method, const Arguments& 
   nb::dict keywords;
   for (size_t k = 0; k < arguments.keyword_values.size(); ++k)
     keywords[nb::handle(arguments.keyword_names)[k]] = nb::handle(arguments.keyword_values[k]);
-  return state.tracer.attr(method)(positional, keywords);
+  return call_python(state.tracer.attr(method), positional, keywords);
 }
 
 /// Holds a Python lock, which waits without the GIL.
 class Holding {
  public:
-  explicit Holding(const nb::object& lock) : release_(lock.attr("release")) { lock.attr("acquire")(); }
+  explicit Holding(const nb::object& lock) : release_(lock.attr("release")) { call_python(lock.attr("acquire")); }
   ~Holding() { Py_XDECREF(PyObject_CallNoArgs(release_.ptr())); }
   Holding(const Holding&) = delete;
   Holding& operator=(const Holding&) = delete;
@@ -63,7 +64,7 @@ class Holding {
 };
 
 std::shared_ptr<const Specialization> specialize(State& state, const Arguments& arguments, uint64_t hash, Call& call) {
-  const Holding one_thread_traces(state.tracer.attr("lock")());
+  const Holding one_thread_traces(call_python(state.tracer.attr("lock")));
   if (auto traced_meanwhile = state.cache.find(hash, call)) return traced_meanwhile;
   const nb::object traced = call_tracer(state, "specialize", arguments);
   auto specialization = std::make_shared<const Specialization>(traced, call);
@@ -132,7 +133,7 @@ void destroy(PyObject* self) {
 template <typename... Values>
 PyObject* ask_tracer(PyObject* self, const char* method, Values... values) {
   return returning_to_python(
-      [&] { return as_jitted(self).state->tracer.attr(method)(nb::handle(self), nb::handle(values)...); });
+      [&] { return call_python(as_jitted(self).state->tracer.attr(method), nb::handle(self), nb::handle(values)...); });
 }
 
 PyObject* get(PyObject* self, PyObject* instance, PyObject* /*owner*/) {

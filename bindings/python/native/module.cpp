@@ -7,6 +7,7 @@
 
 #include "cpu/llvm_preload.h"
 #include "gil.h"
+#include "runtime/fork_guard.h"
 #include "runtime/host_hooks.h"
 #include "runtime/stats.h"
 #include "runtime/version.h"
@@ -42,14 +43,14 @@ void install_hooks() {
   host_hooks().locate_library = [](std::string_view name) {
     const nb::gil_scoped_acquire lock;
     try {
-      return nb::cast<std::string>(host_function("locate_library")(name));
+      return nb::cast<std::string>(call_python(host_function("locate_library"), name));
     } catch (const nb::python_error& error) {
       throw DeviceError(name, "{}", nb::str(error.value()).c_str());
     }
   };
   host_hooks().warn = [](std::string_view message) {
     const nb::gil_scoped_acquire lock;
-    host_function("warn")(message);
+    call_python(host_function("warn"), message);
   };
 }
 
@@ -103,6 +104,7 @@ NB_MODULE(_thor, module) {
   nb::register_exception_translator([](const std::exception_ptr& exception, void*) { set_error(exception); });
   install_hooks();
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(&thor::cpu::wait_for_llvm_preload));
+  Py_AtExit(thor::stop_guarded_work);
   thor::cpu::start_llvm_preload();
 
   module.attr("version") = thor::version();

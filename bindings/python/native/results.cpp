@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/vector.h>
 
+#include "gil.h"
+
 namespace thor::python {
 
 Result::Result(nb::handle recipe, nb::list& owner)
@@ -33,7 +35,10 @@ nb::object Result::build(Call& call) const {
       for (size_t k = 0; k < children_.size(); k += 2) result[children_[k].build(call)] = children_[k + 1].build(call);
       return result;
     }
-    case Kind::Apply: return checked(PyObject_CallObject(object_.ptr(), build_tuple(call).ptr()));
+    case Kind::Apply: {
+      const nb::object arguments = build_tuple(call);
+      return checked(sleeping_at_exit([&] { return PyObject_CallObject(object_.ptr(), arguments.ptr()); }));
+    }
   }
   return nb::none();
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "gil.h"
 #include "signature.h"
 
 namespace thor::python {
@@ -51,7 +52,8 @@ bool Specialization::accept(Call& call) const {
 nb::object Specialization::run(Call& call) const {
   for (const size_t operand : written_) {
     const Operand& target = call.operands[operand];
-    if (!target.origin.is(target.array)) nb::module_::import_("thor._foreign").attr("before_write")(target.origin);
+    if (!target.origin.is(target.array))
+      call_python(nb::module_::import_("thor._foreign").attr("before_write"), target.origin);
   }
   for (const nb::handle constant : constants_) call.add_array(nb::borrow(constant));
   if (program_ != nullptr) program_->run(call, sources_);
