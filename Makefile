@@ -1,4 +1,4 @@
-# Each of demo, test, bench and lint works alone in a fresh clone, given Python 3.10+ and a C++20 compiler.
+# Each target works alone in a fresh clone, given Python 3.10+ and a C++20 compiler.
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -14,7 +14,7 @@ CXX_FILES := $(shell find src bindings tests -name '*.cpp' -o -name '*.h')
 # Folders are here so that deleting a file causes a rebuild.
 BUILD_INPUTS := $(shell find src bindings tests/cpp -name __pycache__ -prune -o -path bindings/python/src -prune -o -print)
 
-.PHONY: demo test bench lint format install clean
+.PHONY: demo test test-frameworks bench lint format install clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-builtin-rules
 
@@ -26,6 +26,9 @@ test: install .venv/has-test
 	$(BIN)/cmake --build $(BUILD) --parallel $(JOBS) --target thor_tests
 	$(BUILD)/tests/cpp/thor_tests
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+test-frameworks: install .venv/has-test .venv/has-frameworks
+	$(BIN)/python -m pytest tests/frameworks $(ARGS)
 
 bench: install .venv/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)

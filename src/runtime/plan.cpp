@@ -13,7 +13,7 @@ std::string amount(int64_t count, std::string_view unit) {
   constexpr std::array kPrefixes{"", "k", "M", "G", "T", "P", "E"};
   auto scaled = static_cast<double>(count);
   size_t prefix = 0;
-  for (; scaled >= 1000; scaled /= 1000) ++prefix;
+  for (int64_t rest = count; rest >= 1000; rest /= 1000, ++prefix) scaled /= 1000;
   return format("{} {}{}", std::round(scaled * 10) / 10, kPrefixes[prefix], unit);
 }
 

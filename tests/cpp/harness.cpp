@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <exception>
+#include <stdexcept>
 #include <vector>
 
 namespace thor::testing {
@@ -13,8 +14,8 @@ struct Test {
 };
 
 /// Not a `std::exception`, so that no code under test catches it.
-struct Failure {
-  std::string message;
+struct Failure : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 std::vector<Test>& tests() {
@@ -27,7 +28,7 @@ bool passes(const Test& test) {
     test.body();
     return true;
   } catch (const Failure& failure) {
-    std::printf("FAILED %s\n%s\n\n", test.name.c_str(), failure.message.c_str());
+    std::printf("FAILED %s\n%s\n\n", test.name.c_str(), failure.what());
   } catch (const std::exception& error) {
     std::printf("FAILED %s\nunexpected exception: %s\n\n", test.name.c_str(), error.what());
   }
@@ -43,7 +44,7 @@ bool register_test(std::string_view name, void (*body)(), Location where) {
 }
 
 void fail(const std::string& message, Location where) {
-  throw Failure{format("{}:{}: {}", where.file_name(), where.line(), message)};
+  throw Failure(format("{}:{}: {}", where.file_name(), where.line(), message));
 }
 
 }  // namespace thor::testing

@@ -316,23 +316,6 @@ def test_a_plan_needs_only_specs_and_runs_nothing():
     assert new["launches"] == 0
 
 
-def test_torch_tensors_go_in_and_come_out():
-    import torch
-
-    def function(x):
-        x[0] = 5
-        return x * 2, x.sum(), x[1:]
-
-    for dtype in (torch.float32, torch.int16):
-        x = torch.ones(3, dtype=dtype)
-        doubled, total, view = thor.jit(function)(x)
-        assert (x.tolist(), doubled.tolist(), doubled.dtype, total.item()) == ([5, 1, 1], [10, 2, 2], dtype, 7)
-        assert view.data_ptr() == x[1:].data_ptr()
-    assert thor.jit(lambda x: x + x)(torch.ones(3, dtype=torch.bfloat16)).dtype == torch.bfloat16
-    with pytest.raises(TypeError, match="detach"):
-        affine(torch.ones(3, requires_grad=True))
-
-
 def test_the_first_call_imports_nothing_heavy():
     heavy = ("llvmlite", "ml_dtypes", "cuda.pathfinder", "torch", "scipy", "numpy.random")
     script = f"import sys, numpy, thor; thor.jit(numpy.exp)(numpy.ones(3)); print(sys.modules.keys() & {heavy})"

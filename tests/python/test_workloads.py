@@ -38,12 +38,13 @@ def test_softmax_over_200_shapes_needs_at_most_12_cpu_kernels(rng):
 
 def test_200_float_arguments_compile_one_kernel(device, rng):
     def formula(x, k):
-        return x * k + 0.8203125  # No other test has this kernel.
+        return abs(np.trunc(x) * k) - np.ceil(x) * k  # No other test has this kernel.
 
     function = thor.jit(formula, device=device)
     x = rng.standard_normal(67, np.float32)
     before = thor.stats()
     for k in [0.0, -0.0, 1.0, 2.0, np.inf, *rng.standard_normal(195).tolist()]:
-        assert_same(function(x, k), formula(x, k))
+        with np.errstate(invalid="ignore"):
+            assert_same(function(x, k), formula(x, k))
     after = thor.stats()
     assert (after["traces"] - before["traces"], after["compilations"] - before["compilations"]) == (1, 1)

@@ -1,0 +1,21 @@
+"""Thor with PyTorch, which is too large a download for `make test`."""
+
+import pytest
+import torch
+
+import thor
+
+
+def test_torch_tensors_go_in_and_come_out():
+    def function(x):
+        x[0] = 5
+        return x * 2, x.sum(), x[1:]
+
+    for dtype in (torch.float32, torch.int16):
+        x = torch.ones(3, dtype=dtype)
+        doubled, total, view = thor.jit(function)(x)
+        assert (x.tolist(), doubled.tolist(), doubled.dtype, total.item()) == ([5, 1, 1], [10, 2, 2], dtype, 7)
+        assert view.data_ptr() == x[1:].data_ptr()
+    assert thor.jit(lambda x: x + x)(torch.ones(3, dtype=torch.bfloat16)).dtype == torch.bfloat16
+    with pytest.raises(TypeError, match="detach"):
+        thor.jit(lambda x: x * 2)(torch.ones(3, requires_grad=True))
