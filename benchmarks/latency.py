@@ -36,9 +36,7 @@ def _first_call(name: str, shape: tuple[int, int]) -> float:
     # The input comes first, so that no work that an import leaves running can hide behind making it.
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
     runner = RUNNERS[name]()
-    x = runner.adopt(x)
-    if name == "jax.jit":
-        runner.wait(x)
+    # Both take the NumPy array: making it a JAX array first would compile a copy, and start XLA off the clock.
     start = time.perf_counter()
     result = runner.prepare(row_softmax)(x)
     runner.wait(result)
