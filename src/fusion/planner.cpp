@@ -25,10 +25,8 @@ class Planner {
     context_.summaries = summarise(graph, context_.layouts);
     fusion_.stored_by.assign(graph.size(), kNoGroup);
     fusion_.last_reader.assign(graph.size(), kNoGroup);
-    for (const Output& output : std::views::reverse(graph.outputs())) {
-      const bool is_unchanged = output.overwrites && graph.inputs()[*output.overwrites] == output.node;
-      if (graph[output.node].type.size() > 0 && !is_unchanged) outputs_[output.node] = &output;
-    }
+    for (const Output& output : std::views::reverse(graph.outputs()))
+      if (graph[output.node].type.size() > 0 && !is_unchanged(graph, output)) outputs_[output.node] = &output;
   }
 
   Fusion run() && {
@@ -204,6 +202,10 @@ class Planner {
 };
 
 }  // namespace
+
+bool is_unchanged(const Graph& graph, const Output& output) {
+  return output.overwrites && graph.inputs()[*output.overwrites] == output.node;
+}
 
 Fusion plan_fusion(const Graph& graph, const CostModel& model) { return Planner(graph, model).run(); }
 

@@ -17,6 +17,9 @@ struct Fusion {
   std::vector<Layout> layouts;
 };
 
+/// Whether `output` stores an input over itself, which takes no kernel.
+bool is_unchanged(const Graph& graph, const Output& output);
+
 /// Divides a graph into kernels in one sweep from the outputs backwards. By the time it reaches a node it knows every
 /// way in which that node is read. The readers then compute it themselves, or, if a kernel kind or the cost model
 /// refuses, it is stored: by its earliest reader, by a sibling that reads the same data, or by a new kernel.

@@ -64,7 +64,7 @@ class ProgramLowering {
       destinations_.push_back(output.overwrites
                                   ? inputs_[graph.inputs()[*output.overwrites]]
                                   : Placement{add_buffer(Role::Output, position, output.node), output.strides, true});
-      if (!is_unchanged(output)) first_output_.emplace(output.node, position);
+      if (!is_unchanged(graph_, output)) first_output_.emplace(output.node, position);
     }
   }
 
@@ -76,10 +76,6 @@ class ProgramLowering {
   }
 
  private:
-  bool is_unchanged(const Output& output) const {
-    return output.overwrites && graph_.inputs()[*output.overwrites] == output.node;
-  }
-
   BufferId add_buffer(Role role, int64_t place, NodeId node) {
     program_.buffers.push_back({role, place, graph_[node].type});
     return static_cast<BufferId>(program_.buffers.size()) - 1;
@@ -115,7 +111,8 @@ class ProgramLowering {
   void copy_if_elsewhere(size_t position) {
     const Output& output = graph_.outputs()[position];
     const TensorType& type = graph_[output.node].type;
-    if (type.size() == 0 || is_unchanged(output) || stored_[output.node].buffer == destinations_[position].buffer)
+    if (type.size() == 0 || is_unchanged(graph_, output) ||
+        stored_[output.node].buffer == destinations_[position].buffer)
       return;
     add_kernel(lower_copy(type, stored_[output.node], destinations_[position]), {.kind = "map", .fused = "copy"});
   }

@@ -1,11 +1,10 @@
-#include <algorithm>
 #include <bit>
-#include <cmath>
 #include <utility>
 
 #include "fusion/kinds.h"
 #include "fusion/row_geometry.h"
 #include "nest/transforms.h"
+#include "support/arithmetic.h"
 
 namespace thor {
 namespace {
@@ -13,8 +12,6 @@ namespace {
 constexpr int kMaxReductions = 16;
 /// Leaves room for the loops that later transformations add.
 constexpr int kMaxPlannedLoops = kernel::kMaxLoops - 16;
-
-Dim saturated(double count) { return std::llround(std::min(count, 0x1p60)); }
 
 }  // namespace
 

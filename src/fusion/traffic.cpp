@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <map>
 
+#include "support/arithmetic.h"
+
 namespace thor {
 namespace {
 
 using kernel::Expr;
 using kernel::ExprKind;
-
-int64_t saturated(double count) { return static_cast<int64_t>(std::min(count, 0x1p62)); }
 
 double operations(const kernel::Expressions& exprs, const Expr& expr) {
   if (expr.kind == ExprKind::Reduce)

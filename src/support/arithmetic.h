@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 namespace thor {
@@ -8,6 +9,9 @@ namespace thor {
 constexpr int64_t floor_div(int64_t value, int64_t divisor) { return value / divisor - (value % divisor < 0 ? 1 : 0); }
 constexpr int64_t ceil_div(int64_t value, int64_t divisor) { return -floor_div(-value, divisor); }
 constexpr int64_t round_up(int64_t value, int64_t divisor) { return ceil_div(value, divisor) * divisor; }
+
+/// The nearest integer to a count that was estimated in floating point, and may be too large for one.
+inline int64_t saturated(double count) { return std::llround(std::fmin(count, 0x1p62)); }
 
 /// Mixes `value` into a hash-table key.
 constexpr uint64_t hash_combine(uint64_t seed, uint64_t value) {
