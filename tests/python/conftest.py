@@ -1,3 +1,15 @@
+"""Which tests a run holds.
+
+| Test has | `pytest` | `--device=cuda`, emulated | `--device=cuda`, on a GPU |
+|---|---|---|---|
+| the `device` fixture | on "cpu" | on "cuda" | on "cuda" |
+| `mark.cuda` | | runs | runs |
+| `mark.emulator` | | runs | |
+| `mark.gpu` | | skipped | runs |
+| none of these | runs | | |
+"""
+
+import collections
 import os
 import shutil
 import tempfile
@@ -8,14 +20,74 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-DEVICES = ["cpu"]
+MARKERS = {
+    "cuda": "needs a CUDA device, real or emulated",
+    "emulator": "needs the emulated driver itself, for its counters or its checks",
+    "gpu": "needs a real GPU",
+}
+
+
+def sample(text):
+    part, parts = map(int, text.split("/"))
+    if not 1 <= part <= parts:
+        raise ValueError(text)
+    return part, parts
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=["cpu", "cuda"], default="cpu", help="run the tests of this device")
+    parser.addoption(
+        "--sample", type=sample, default=(1, 1), metavar="K/N", help="run the Kth of N fixed shares of the tests"
+    )
 
 
 def pytest_configure(config):
-    """Give the run an empty disk cache, before any test imports Thor: tests count compilations."""
+    for name, meaning in MARKERS.items():
+        config.addinivalue_line("markers", f"{name}: {meaning}")
+    # An empty disk cache, before any test imports Thor: tests count compilations.
     cache = tempfile.mkdtemp(prefix="thor-test-cache-")
     os.environ["THOR_CACHE_DIR"] = cache
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        metafunc.parametrize("device", [metafunc.config.getoption("device")], indirect=True)
+
+
+def pytest_collection_modifyitems(config, items):
+    wanted = items_for_cuda(items) if config.getoption("device") == "cuda" else [i for i in items if not needs(i)]
+    wanted = share_of(wanted, *config.getoption("sample"))
+    config.hook.pytest_deselected(items=list(set(items) - set(wanted)))
+    items[:] = wanted
+
+
+def needs(item):
+    return {marker.name for marker in item.iter_markers()} & set(MARKERS)
+
+
+def items_for_cuda(items):
+    from support.gpu import is_emulated
+
+    wanted = [item for item in items if needs(item) or "device" in getattr(item, "fixturenames", ())]
+    if not is_emulated():
+        return [item for item in wanted if "emulator" not in needs(item)]
+    for item in wanted:
+        if "gpu" in needs(item):
+            item.add_marker(pytest.mark.skip(reason=MARKERS["gpu"]))
+    return wanted
+
+
+def share_of(items, part, parts):
+    """Deals each test function's cases out in turn, so that every share covers the suite evenly."""
+    dealt = collections.Counter()
+    share = []
+    for item in items:
+        function = item.nodeid.partition("[")[0]
+        dealt[function] += 1
+        if (zlib.crc32(function.encode()) + dealt[function]) % parts == part - 1:
+            share.append(item)
+    return share
 
 
 @pytest.fixture
@@ -24,7 +96,7 @@ def rng(request):
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
 
 
-@pytest.fixture(params=DEVICES)
+@pytest.fixture
 def device(request):
     """What to pass as `thor.jit(device=)`."""
     return request.param

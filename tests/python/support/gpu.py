@@ -1,13 +1,21 @@
-"""Plans and compiles for a GPU, which needs none. Nothing here runs a kernel."""
+"""Plans and compiles for a GPU, which needs none, and tells a real one from the emulator."""
 
 import re
 
 import numpy as np
+import pytest
 
 import thor
 from thor import _thor
 
 TARGETS = ["sm_89", "sm_90", "sm_120"]
+
+
+def is_emulated():
+    gpus = thor.devices()[1:]
+    if not gpus:
+        raise pytest.UsageError("--device=cuda found no GPU. Without one, use `make test-emulated`.")
+    return "emulated" in gpus[0].description.lower()
 
 
 def plan_for(target, function, *arguments):
