@@ -1,9 +1,11 @@
 cmake_minimum_required(VERSION 3.26)
 
-# The version is written once, in pyproject.toml.
+# The version is written once, in pyproject.toml. The build of the split wheels adds the suffix of a dated version.
 file(STRINGS pyproject.toml version_line REGEX "^version = ")
-string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
-project(Thor VERSION ${version} LANGUAGES CXX)
+string(REGEX REPLACE "^version = \"(.*)\"$" "\\1${THOR_VERSION_SUFFIX}" THOR_VERSION "${version_line}")
+string(REGEX MATCH "^[0-9]+\\.[0-9]+\\.[0-9]+" release "${THOR_VERSION}")
+project(Thor VERSION ${release} LANGUAGES CXX)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
 
 option(THOR_BUILD_TESTS "Build the C++ tests" OFF)
 
@@ -16,6 +18,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(Threads REQUIRED)
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+
+include(cmake/ThorBuildSpeed.cmake)
+include(cmake/ThorBuildRecord.cmake)
 
 add_subdirectory(src)
 add_subdirectory(bindings/python)

@@ -6,5 +6,7 @@ target_compile_options(Thor PRIVATE -Wall -Wextra -Wno-missing-field-initializer
                                     -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_options(Thor PRIVATE LINKER:-Bsymbolic-functions)
 target_link_libraries(Thor PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(runtime/version.cpp PROPERTIES COMPILE_DEFINITIONS THOR_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(runtime/version.cpp PROPERTIES COMPILE_DEFINITIONS THOR_VERSION="${THOR_VERSION}"
+                                                           SKIP_PRECOMPILE_HEADERS ON)
+thor_precompile_headers(Thor)
 install(TARGETS Thor LIBRARY DESTINATION thor)

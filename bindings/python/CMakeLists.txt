@@ -6,9 +6,10 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -c "import numpy; print(numpy.get
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_thor NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN thor ${sources})
+nanobind_add_module(_thor STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN thor ${sources})
 target_include_directories(_thor SYSTEM PRIVATE "${numpy_include}")
 target_compile_options(_thor PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 target_link_libraries(_thor PRIVATE Thor)
 set_target_properties(_thor PROPERTIES INSTALL_RPATH "$ORIGIN")
+thor_precompile_headers(_thor)
 install(TARGETS _thor LIBRARY DESTINATION thor)

@@ -4,6 +4,7 @@ target_include_directories(thor_tests PRIVATE .)
 # Tests take longer to compile than to run.
 target_compile_options(thor_tests PRIVATE -O0 -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 target_link_libraries(thor_tests PRIVATE Thor Threads::Threads)
+thor_precompile_headers(thor_tests)
 add_test(NAME thor_tests COMMAND thor_tests)
 
 # In the product, Python finds this library.
