@@ -16,7 +16,7 @@ using kernel::Opcode;
 constexpr std::string_view kTypeNames =
     R"(using i8 = signed char; using i16 = short; using i32 = int; using i64 = long long;
 using u8 = unsigned char; using u16 = unsigned short; using u32 = unsigned; using u64 = unsigned long long;
-using f16 = u16; using bf16 = u16; using f32 = float; using f64 = double;
+using f8e4m3 = u8; using f8e5m2 = u8; using f16 = u16; using bf16 = u16; using f32 = float; using f64 = double;
 )";
 
 struct Helper {
@@ -86,7 +86,8 @@ std::string multiply_high(DType dtype, const std::string& a, const std::string& 
 std::string convert(const std::string& operand, DType from, DType to) {
   if (from == DType::F16 && to == DType::F32) return format("widen_f16({})", operand);
   if (from == DType::F32 && to == DType::F16) return format("narrow_f16({})", operand);
-  ensure(!is_half(from) && !is_half(to), "the only conversions of halves are between float16 and float32");
+  ensure(!is_narrow_float(from) && !is_narrow_float(to),
+         "the only conversions of narrow floats are between float16 and float32");
   if (is_float(from) && is_integer(to)) {
     // A C++ cast is undefined out of range; these saturate.
     const std::string_view target = to == DType::U64   ? "ull"

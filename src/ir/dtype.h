@@ -7,7 +7,7 @@
 
 namespace thor {
 
-enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64 };
+enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, F8E4M3, F8E5M2 };
 enum class DTypeKind : uint8_t { Bool, Signed, Unsigned, Float };
 
 struct DTypeInfo {
@@ -32,6 +32,8 @@ inline constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {"bfloat16", "bf16", DTypeKind::Float, 2},
     {"float32", "f32", DTypeKind::Float, 4},
     {"float64", "f64", DTypeKind::Float, 8},
+    {"float8_e4m3fn", "f8e4m3", DTypeKind::Float, 1},
+    {"float8_e5m2", "f8e5m2", DTypeKind::Float, 1},
 });
 
 constexpr const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }
@@ -41,6 +43,9 @@ constexpr bool is_signed(DType dtype) { return info(dtype).kind == DTypeKind::Si
 constexpr bool is_unsigned(DType dtype) { return info(dtype).kind == DTypeKind::Unsigned; }
 constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
 constexpr bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
+constexpr bool is_float8(DType dtype) { return dtype == DType::F8E4M3 || dtype == DType::F8E5M2; }
+/// The floats that are only stored: their arithmetic is done in float32.
+constexpr bool is_narrow_float(DType dtype) { return is_half(dtype) || is_float8(dtype); }
 
 inline std::string to_string(DType dtype) { return std::string(info(dtype).short_name); }
 

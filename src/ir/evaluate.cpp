@@ -196,6 +196,8 @@ Scalar evaluate(Op op, DType result, std::span<const Scalar> operands) {
   if (op == Op::Cast) return cast(x, result);
   if (op == Op::Where) return x.bits != 0 ? operands[1] : y;
   if (op == Op::NextAfter) return next_after(x, y);
+  // ml_dtypes keeps the sign of a zero, which NumPy drops.
+  if (op == Op::Sign && is_narrow_float(x.dtype) && x.dtype != DType::F16 && x.to_double() == 0) return x;
   if (op == Op::Not && x.dtype == DType::Bool) return truth(x.bits == 0);
 
   if (x.dtype == DType::F64) return Scalar::from_double(result, float_result(op, x.to_double(), y.to_double()));

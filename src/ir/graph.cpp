@@ -24,7 +24,7 @@ void check_shape(std::string_view operation, const TensorType& type) {
 
 void check_accumulator(Reduction kind, const TensorType& type) {
   const bool arithmetic = kind == Reduction::Sum || kind == Reduction::Prod;
-  if (arithmetic && (type.dtype == DType::Bool || is_half(type.dtype)))
+  if (arithmetic && (type.dtype == DType::Bool || is_narrow_float(type.dtype)))
     throw TypeError(to_string(kind), "cannot accumulate in {}. Cast to a wider dtype first.", type);
 }
 

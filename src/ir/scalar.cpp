@@ -5,40 +5,31 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/float_format.h"
 #include "support/format.h"
 
 namespace thor {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr uint64_t kHalfSign = 0x8000;
 
-struct HalfFormat {
-  int fraction_bits;
-  int min_exponent;
-  uint64_t infinity;
-};
-
-constexpr HalfFormat half_format(DType dtype) {
-  return dtype == DType::F16 ? HalfFormat{10, -14, 0x7C00} : HalfFormat{7, -126, 0x7F80};
-}
-
-uint64_t encode_half(double value, HalfFormat format) {
-  const uint64_t sign = std::signbit(value) ? kHalfSign : 0;
-  if (std::isnan(value)) return sign | format.infinity | (uint64_t{1} << (format.fraction_bits - 1));
-  if (std::isinf(value)) return sign | format.infinity;
+uint64_t encode_narrow(double value, FloatFormat format) {
+  const uint64_t sign = std::signbit(value) ? format.sign : 0;
+  if (std::isnan(value)) return sign | format.nan;
+  if (std::isinf(value)) return sign | format.overflow;
   const int exponent = std::max(std::ilogb(value), format.min_exponent);
   // The significand's leading bit, and any carry from rounding, add into the exponent field.
   const auto significand =
       static_cast<uint64_t>(std::rint(std::ldexp(std::abs(value), format.fraction_bits - exponent)));
   const uint64_t bits = (static_cast<uint64_t>(exponent - format.min_exponent) << format.fraction_bits) + significand;
-  return sign | std::min(bits, format.infinity);
+  return sign | std::min<uint64_t>(bits, format.overflow);
 }
 
-double decode_half(uint64_t bits, HalfFormat format) {
-  const double sign = (bits & kHalfSign) != 0 ? -1.0 : 1.0;
-  const uint64_t magnitude = bits & (kHalfSign - 1);
-  if (magnitude >= format.infinity) return std::copysign(magnitude == format.infinity ? kInfinity : std::nan(""), sign);
+double decode_narrow(uint64_t bits, FloatFormat format) {
+  const double sign = (bits & format.sign) != 0 ? -1.0 : 1.0;
+  const uint64_t magnitude = bits & (format.sign - 1);
+  if (magnitude == format.overflow && format.has_infinity()) return sign * kInfinity;
+  if (magnitude >= format.overflow) return std::copysign(std::nan(""), sign);
   const uint64_t scale = std::max<uint64_t>(magnitude >> format.fraction_bits, 1) - 1;
   const auto significand = static_cast<double>(magnitude - (scale << format.fraction_bits));
   return sign * std::ldexp(significand, static_cast<int>(scale) + format.min_exponent - format.fraction_bits);
@@ -62,10 +53,9 @@ double round_to_odd(int64_t value) {
 }  // namespace
 
 Scalar Scalar::from_double(DType dtype, double value) {
+  if (is_narrow_float(dtype)) return {dtype, encode_narrow(value, float_format(dtype))};
   switch (dtype) {
     case DType::Bool: return {dtype, value != 0 ? 1U : 0U};
-    case DType::F16:
-    case DType::BF16: return {dtype, encode_half(value, half_format(dtype))};
     case DType::F32: return {dtype, std::bit_cast<uint32_t>(static_cast<float>(value))};
     case DType::F64: return {dtype, std::bit_cast<uint64_t>(value)};
     default: return from_int(dtype, truncate(value));
@@ -78,19 +68,19 @@ Scalar Scalar::from_int(DType dtype, int64_t value) {
 }
 
 Scalar Scalar::lowest(DType dtype) {
-  if (is_float(dtype)) return from_double(dtype, -kInfinity);
+  if (is_float(dtype)) return from_double(dtype, -highest(dtype).to_double());
   return {dtype, is_signed(dtype) ? uint64_t{1} << (63 - unused_bits(dtype)) : 0};
 }
 
 Scalar Scalar::highest(DType dtype) {
+  if (dtype == DType::F8E4M3) return {dtype, float_format(dtype).overflow - 1};
   if (is_float(dtype)) return from_double(dtype, kInfinity);
   return from_int(dtype, static_cast<int64_t>(~lowest(dtype).bits));
 }
 
 double Scalar::to_double() const {
+  if (is_narrow_float(dtype)) return decode_narrow(bits, float_format(dtype));
   switch (dtype) {
-    case DType::F16:
-    case DType::BF16: return decode_half(bits, half_format(dtype));
     case DType::F32: return std::bit_cast<float>(static_cast<uint32_t>(bits));
     case DType::F64: return std::bit_cast<double>(bits);
     default: return is_signed(dtype) ? static_cast<double>(to_int()) : static_cast<double>(bits);

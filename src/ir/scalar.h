@@ -15,7 +15,7 @@ struct Scalar {
   /// Converts as `astype` does: floats round to nearest even, integers wrap.
   static Scalar from_double(DType dtype, double value);
   static Scalar from_int(DType dtype, int64_t value);
-  /// The ends of the dtype's order: infinities for floats.
+  /// The ends of the dtype's order: infinities for the floats that have them.
   static Scalar lowest(DType dtype);
   static Scalar highest(DType dtype);
 

@@ -172,7 +172,7 @@ Value Builder::apply(Opcode opcode, std::vector<Value> operands) {
   check(operands.size() == expected.arity, *this, opcode, operands);
   const DType dtype = type(operands.back()).dtype;
   const bool selects = opcode == Opcode::Select;
-  bool well_typed = (expected.accepts & kind_set(info(dtype).kind)) != 0 && (selects || !is_half(dtype));
+  bool well_typed = (expected.accepts & kind_set(info(dtype).kind)) != 0 && (selects || !is_narrow_float(dtype));
   for (size_t k = 0; k < operands.size(); ++k)
     well_typed &= type(operands[k]).dtype == (selects && k == 0 ? DType::Bool : dtype);
   check(well_typed && (opcode != Opcode::Fma || features().fma), *this, opcode, operands);
@@ -188,7 +188,8 @@ Value Builder::mul_add(Value a, Value b, Value c) {
 Value Builder::convert(Value value, DType dtype) {
   const DType from = type(value).dtype;
   if (from == dtype) return value;
-  if ((is_half(from) || is_half(dtype)) && from != DType::F32 && dtype != DType::F32)
+  const bool skips_float32 = (is_half(from) || is_half(dtype)) && from != DType::F32 && dtype != DType::F32;
+  if (skips_float32 || is_float8(from) || is_float8(dtype))
     throw InternalError("a kernel cannot convert {} to {} in one step", from, dtype);
   return lanewise(Opcode::Convert, dtype, {value});
 }
@@ -203,7 +204,8 @@ Value Builder::bitcast(Value value, DType dtype) {
 
 Value Builder::library(Op op, std::vector<Value> operands) {
   const DType dtype = type(operands.at(0)).dtype;
-  check(is_float(dtype) && !is_half(dtype) && std::ssize(operands) == info(op).arity, *this, Opcode::Library, operands);
+  check(is_float(dtype) && !is_narrow_float(dtype) && std::ssize(operands) == info(op).arity, *this, Opcode::Library,
+        operands);
   return lanewise(Opcode::Library, dtype, std::move(operands), {static_cast<int64_t>(op)});
 }
 
@@ -215,7 +217,7 @@ Value Builder::patch(Value value, Value rare, Op op, std::vector<Value> operands
 
 Value Builder::native(Native instruction, std::vector<Value> operands, std::vector<int64_t> immediates) {
   const DType dtype = type(operands.at(0)).dtype;
-  check(features().avx512 && is_float(dtype) && !is_half(dtype), *this, Opcode::Native, operands);
+  check(features().avx512 && is_float(dtype) && !is_narrow_float(dtype), *this, Opcode::Native, operands);
   immediates.insert(immediates.begin(), static_cast<int64_t>(instruction));
   return lanewise(Opcode::Native, dtype, std::move(operands), std::move(immediates));
 }

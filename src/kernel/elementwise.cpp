@@ -3,6 +3,7 @@
 #include <cmath>
 #include <vector>
 
+#include "ir/float_format.h"
 #include "kernel/math/cast.h"
 #include "kernel/math/division.h"
 #include "kernel/math/elementary.h"
@@ -141,8 +142,8 @@ Expr on_floats(Op op, Expr a, Expr b) {
   }
 }
 
-/// Halves are computed in float32.
-Expr widened(Expr x) { return is_half(x.dtype()) ? cast(x, DType::F32) : x; }
+/// Narrow floats are computed in float32.
+Expr widened(Expr x) { return is_narrow_float(x.dtype()) ? cast(x, DType::F32) : x; }
 
 Expr next_after(Expr from, Expr towards) {
   const Expr a = widened(from);
@@ -153,10 +154,10 @@ Expr next_after(Expr from, Expr towards) {
   return select(is_nan(a) | is_nan(b), kNaN, select(a == b, tie, moved));
 }
 
-Expr on_halves(Op op, DType result, Expr a, Expr b) {
-  if (op == Op::Negative) return (a.bits() ^ 0x8000).as(result);
-  if (op == Op::Abs) return (a.bits() & 0x7FFF).as(result);
-  if (op == Op::Sign && result == DType::BF16) return copy_sign(cast(on_floats(op, widened(a), a), result), a);
+Expr on_narrow_floats(Op op, DType result, Expr a, Expr b) {
+  if (op == Op::Negative) return (a.bits() ^ float_format(result).sign).as(result);
+  if (op == Op::Abs) return (a.bits() & (float_format(result).sign - 1)).as(result);
+  if (op == Op::Sign && result != DType::F16) return copy_sign(cast(on_floats(op, widened(a), a), result), a);
   // Of two float16 zeros, NumPy gives the first.
   if (result == DType::F16 && (op == Op::Maximum || op == Op::Minimum)) std::swap(a, b);
   const Expr first = widened(a);
@@ -174,7 +175,7 @@ Expr expand(Op op, DType result, const std::vector<Expr>& operands) {
     case Op::NextAfter: return next_after(a, b);
     default: break;
   }
-  if (is_half(a.dtype())) return on_halves(op, result, a, b);
+  if (is_narrow_float(a.dtype())) return on_narrow_floats(op, result, a, b);
   if (is_float(a.dtype())) return on_floats(op, a, b);
   return is_integer(a.dtype()) ? on_integers(op, a, b) : on_bools(op, a, b);
 }

@@ -19,7 +19,7 @@ std::string element_name(DType dtype) {
 /// LLVM spells a float of either width as the bits of the equal double.
 std::string literal(Scalar value) {
   if (value.dtype == DType::Bool) return value.bits != 0 ? "true" : "false";
-  if (!is_float(value.dtype) || is_half(value.dtype))
+  if (!is_float(value.dtype) || is_narrow_float(value.dtype))
     return to_string(Scalar{DType::I64, static_cast<uint64_t>(value.to_int())});
   uint64_t bits = value.dtype == DType::F64 ? value.bits : std::bit_cast<uint64_t>(value.to_double());
   // Widening in hardware would make a signalling NaN quiet.
@@ -52,7 +52,7 @@ std::string vector_of(std::string_view element, int lanes) {
 std::string type_name(kernel::Type type) { return vector_of(element_name(type.dtype), type.lanes); }
 
 std::string mangled(kernel::Type type) {
-  const bool real = is_float(type.dtype) && !is_half(type.dtype);
+  const bool real = is_float(type.dtype) && !is_narrow_float(type.dtype);
   const std::string element = real ? to_string(type.dtype) : element_name(type.dtype);
   return type.lanes == 1 ? element : format("v{}{}", type.lanes, element);
 }

@@ -49,7 +49,7 @@ int choose_lanes(const Nest& nest, Isa isa) {
     const bool is_data = expr.kind == ExprKind::Load || expr.kind == ExprKind::Elementwise;
     const bool varies_inside =
         (expr.loops & ~kernel::loop_set(nest.rows)) != 0 || expr.loops == kernel::loop_set(nest.rows);
-    if (is_data && varies_inside) bytes = std::max(bytes, is_half(expr.dtype) ? 4 : size_of(expr.dtype));
+    if (is_data && varies_inside) bytes = std::max(bytes, is_narrow_float(expr.dtype) ? 4 : size_of(expr.dtype));
     if (expr.kind == ExprKind::Load && !has_unit_stride(nest, expr.index)) bytes = std::max(bytes, 4);
   }
   // Only AVX-512 masks narrow elements; elsewhere a tail costs a branch for each lane.

@@ -1,5 +1,9 @@
 #include "kernel/math/cast.h"
 
+#include <cmath>
+
+#include "ir/float_format.h"
+
 namespace thor::kernel::math {
 namespace {
 
@@ -21,14 +25,30 @@ Expr widen_float16(Expr x) {
 /// `bits >> count`, rounded to nearest even.
 Expr round_off(Expr bits, int count) { return (bits + ((bits >> count) & 1) + ((1 << (count - 1)) - 1)) >> count; }
 
-Expr narrow_to_float16(Expr x) {
-  if (x.features().float16_conversion) return x.to(DType::F16);
+/// From float32, to a format with fewer exponent bits.
+Expr narrow(Expr x, DType dtype) {
+  if (dtype == DType::F16 && x.features().float16_conversion) return x.to(dtype);
+  const FloatFormat format = float_format(dtype);
+  const int extra_bits = 23 - format.fraction_bits;
+  const int extra_bias = (126 + format.min_exponent) << 23;
   const Expr magnitude = abs(x);
-  const Expr normal = min(round_off(magnitude.signed_bits() - kExtraBias, kExtraBits), kHalfInfinity);
-  // The last place of 0.5 is worth that of a subnormal float16, so the addition does the rounding.
-  const Expr subnormal = (magnitude + 0.5).signed_bits() - x.literal(0.5).signed_bits();
-  const Expr rounded = select(is_nan(x), kHalfNaN, select(magnitude < 0x1p-14, subnormal, normal));
-  return (rounded | (sign_bit(x) >> 16).signed_bits()).to(DType::U16).as(DType::F16);
+  const Expr normal = min(round_off(magnitude.signed_bits() - extra_bias, extra_bits), format.overflow);
+  // The last place of `anchor` is worth that of a subnormal, so the addition does the rounding.
+  const Expr anchor = x.literal(std::ldexp(1.0, format.min_exponent + extra_bits));
+  const Expr subnormal = (magnitude + anchor).signed_bits() - anchor.signed_bits();
+  const Expr is_subnormal = magnitude < std::ldexp(1.0, format.min_exponent);
+  const Expr rounded = select(is_nan(x), format.nan, select(is_subnormal, subnormal, normal));
+  const Expr sign = sign_bit(x) >> (32 - 8 * size_of(dtype));
+  return (rounded | sign.signed_bits()).to(unsigned_like(dtype)).as(dtype);
+}
+
+/// e5m2 is the upper byte of a float16. e4m3 fits one too, with an exponent that is 8 too low.
+Expr widen_float8(Expr x) {
+  const Expr upper = x.bits().to(DType::U16) << 8;
+  if (x.dtype() == DType::F8E5M2) return widen_float16(upper.as(DType::F16));
+  const Expr magnitude = upper & 0x7F00;
+  const Expr moved = select(magnitude == 0x7F00, kHalfNaN, magnitude >> 1);
+  return widen_float16((moved | (upper ^ magnitude)).as(DType::F16)) * 0x1p8;
 }
 
 Expr widen_bfloat16(Expr x) { return (x.bits().to(DType::U32) << 16).as(DType::F32); }
@@ -44,10 +64,10 @@ Expr round_to_odd(Expr x, int count) {
   return ((x.bits() | ((x.bits() & cut) + cut)) & ~cut).as(x.dtype());
 }
 
-/// A float32 that rounds to the same `half` as `x` does.
-Expr approach(Expr x, DType half) {
+/// A float32 that rounds to the same narrow `dtype` as `x` does.
+Expr approach(Expr x, DType dtype) {
   if (size_of(x.dtype()) < 4 || x.dtype() == DType::F32) return x.to(DType::F32);
-  if (is_integer(x.dtype()) && half == DType::F16) return x.to(DType::F32);  // Exact until float16 overflows.
+  if (is_integer(x.dtype()) && dtype != DType::BF16) return x.to(DType::F32);  // Exact until `dtype` overflows.
   Expr wide = x.to(DType::F64);
   if (is_integer(x.dtype()) && size_of(x.dtype()) == 8)
     wide = select(abs(wide) < 0x1p53, wide, round_to_odd(x, 11).to(DType::F64));
@@ -73,8 +93,9 @@ Expr cast(Expr x, DType dtype) {
     return x.with(x.builder().constant(Scalar::from_double(dtype, known->to_double()), x.lanes()));
   if (from == DType::F16) return cast(widen_float16(x), dtype);
   if (from == DType::BF16) return cast(widen_bfloat16(x), dtype);
-  if (dtype == DType::F16) return narrow_to_float16(approach(x, dtype));
+  if (is_float8(from)) return cast(widen_float8(x), dtype);
   if (dtype == DType::BF16) return narrow_to_bfloat16(approach(x, dtype));
+  if (is_narrow_float(dtype)) return narrow(approach(x, dtype), dtype);
   return is_float(from) && is_integer(dtype) ? float_to_integer(x, dtype) : x.to(dtype);
 }
 

@@ -93,7 +93,7 @@ void build_all_operations(Builder& b, DType dtype, int lanes) {
   for (size_t to = 0; to < kDTypes.size(); ++to) store(Op::Cast, static_cast<DType>(to), {load(dtype)});
   for (const OpInfo& op : kOps) {
     if (op.result == ResultRule::Given || (op.accepts & kind_set(info(dtype).kind)) == 0) continue;
-    if (is_half(dtype) && op.op > Op::Exp) continue;  // They are float32's.
+    if (is_narrow_float(dtype) && op.op > Op::Exp) continue;  // They are float32's.
     std::vector<Value> operands(op.arity);
     for (Value& operand : operands) operand = load(dtype);
     if (op.op == Op::Where) operands[0] = load(DType::Bool);

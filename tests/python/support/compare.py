@@ -5,7 +5,7 @@ import numpy as np
 
 
 def is_float(dtype):
-    return np.dtype(dtype).kind == "f" or np.dtype(dtype) == ml_dtypes.bfloat16
+    return np.dtype(dtype).kind == "f" or "float" in np.dtype(dtype).name  # Most of ml_dtypes' have the kind "V".
 
 
 def assert_same(actual, expected, *, signed_zeros=True, label=""):

@@ -155,8 +155,8 @@ float64 = _np.dtype("float64")
 
 
 def __getattr__(name: str) -> _typing.Any:
-    if name == "bfloat16":  # Importing ml_dtypes would double the cost of importing Thor.
-        return _dtypes.bfloat16()
+    if name in _dtypes.EXTENDED:  # Importing ml_dtypes would double the cost of importing Thor.
+        return _dtypes.extended(name)
     if not name.startswith("_") and callable(getattr(_np, name, None)):
         raise AttributeError(f"Thor has no function named {name!r}. Its functions are listed in thor.__all__.")
     raise AttributeError(f"module 'thor' has no attribute {name!r}")

@@ -1,4 +1,4 @@
-"""Thor's dtypes are NumPy's own. bfloat16 is ml_dtypes', which is imported only when it is asked for."""
+"""Thor's dtypes are NumPy's own, and three from ml_dtypes, which is imported only when one is asked for."""
 
 from __future__ import annotations
 
@@ -17,27 +17,30 @@ UINT64: DType = np.dtype("uint64")
 FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
 
+#: The floats that ml_dtypes defines.
+EXTENDED = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+
 _NAMES = _thor.DType.__members__
-NATIVE: dict[DType, _thor.DType] = {np.dtype(name): code for name, code in _NAMES.items() if name != "bfloat16"}
+NATIVE: dict[DType, _thor.DType] = {np.dtype(name): code for name, code in _NAMES.items() if name not in EXTENDED}
 _CANONICAL = {dtype: dtype for dtype in NATIVE}
 
 
-def bfloat16() -> DType:
+def extended(name: str) -> DType:
     import ml_dtypes
 
-    dtype: DType = np.dtype(ml_dtypes.bfloat16)
-    NATIVE[dtype] = _NAMES["bfloat16"]
+    dtype: DType = np.dtype(getattr(ml_dtypes, name))
+    NATIVE[dtype] = _NAMES[name]
     return _CANONICAL.setdefault(dtype, dtype)
 
 
 def from_native(code: _thor.DType) -> DType:
-    return bfloat16() if code.name == "bfloat16" else np.dtype(code.name)
+    return extended(code.name) if code.name in EXTENDED else np.dtype(code.name)
 
 
 def find(like: Any) -> DType | None:
     """The one object, in this machine's byte order, that stands for a dtype; `None` if Thor lacks it."""
-    if isinstance(like, str) and like == "bfloat16":
-        return bfloat16()
+    if isinstance(like, str) and like in EXTENDED:
+        return extended(like)
     dtype = np.dtype(like)
     found = _CANONICAL.get(dtype)
     if found is None and dtype.name in _NAMES:
@@ -65,7 +68,7 @@ def is_integer(dtype: DType) -> bool:
 
 def widened(dtype: DType) -> DType:
     """The dtype in which sums of `dtype` accumulate."""
-    return FLOAT32 if dtype.itemsize == 2 and is_float(dtype) else dtype
+    return FLOAT32 if dtype.itemsize < 4 and is_float(dtype) else dtype
 
 
 def integer_range(dtype: DType) -> range:

@@ -27,15 +27,17 @@ def _is_torch(value: Any) -> bool:
 def as_numpy(value: Any) -> Array:
     """A view of another library's array."""
     if not _is_torch(value):
-        return np.from_dlpack(value) if str(getattr(value, "dtype", "")) != "bfloat16" else np.asarray(value)
+        return np.asarray(value) if str(getattr(value, "dtype", "")) in _dtypes.EXTENDED else np.from_dlpack(value)
     torch = sys.modules["torch"]
     if value.device.type != "cpu":
         raise TypeError(f"Thor takes PyTorch tensors on the CPU only, and this one is on {value.device}. Use .cpu().")
     if value.requires_grad and torch.is_grad_enabled():
         raise TypeError("Thor cannot record gradients for a PyTorch tensor. Use .detach() or torch.no_grad().")
     value = value.detach().resolve_neg()
-    is_bfloat16 = value.dtype == torch.bfloat16
-    return value.view(torch.int16).numpy().view(_dtypes.bfloat16()) if is_bfloat16 else value.numpy()  # type: ignore[no-any-return]
+    name = str(value.dtype).removeprefix("torch.")
+    if name not in _dtypes.EXTENDED:
+        return value.numpy()  # type: ignore[no-any-return]
+    return value.view(getattr(torch, f"int{8 * value.itemsize}")).numpy().view(_dtypes.extended(name))  # type: ignore[no-any-return]
 
 
 def borrow(value: Any) -> tuple[Array, str]:
@@ -73,6 +75,6 @@ def _to_torch(array: Array) -> Any:
     torch = sys.modules["torch"]
     if not array.flags.writeable or any(stride < 0 for stride in array.strides):  # PyTorch has neither.
         array = array.copy(order="K")
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    if array.dtype.name in _dtypes.EXTENDED:
+        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
     return torch.from_numpy(array)

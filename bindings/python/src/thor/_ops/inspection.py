@@ -40,7 +40,7 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
 def finfo(type: Any, /) -> Any:
     """The limits of a floating-point dtype."""
     dtype = np.dtype(_dtype_or_number(type))
-    if dtype.name != "bfloat16":
+    if dtype.name not in _dtypes.EXTENDED:
         return np.finfo(dtype)
     import ml_dtypes
 
