@@ -70,7 +70,6 @@ Value Evaluator::guard_of(const Expr& expr, size_t operand) {
   return builder.both(guard, vector != nullptr && contains(expr.loops, vector->loop) ? active_lanes() : Value{});
 }
 
-/// `Binding::active` for all of `loops` that are bound; absent if none has it.
 Value Evaluator::all_active(LoopSet loops) {
   Value all;
   for (const Binding& binding : bindings_)
@@ -185,7 +184,11 @@ Value Evaluator::active_lanes() {
   const Binding* vector = vector_binding();
   if (vector == nullptr || !vector->remaining) return {};
   const Value count = builder.min(vector->remaining, builder.integer(vector->lanes, index_dtype));
-  return builder.less(builder.ramp({DType::I32, vector->lanes}), builder.convert(count, DType::I32));
+  const Value lane = builder.ramp({DType::I32, vector->lanes});
+  const Value before_end = builder.less(lane, builder.convert(count, DType::I32));
+  if (!vector->skipped) return before_end;
+  const Value skipped = builder.max(vector->skipped, builder.integer(0, index_dtype));
+  return builder.both(before_end, builder.apply(Opcode::Le, {builder.convert(skipped, DType::I32), lane}));
 }
 
 Value Evaluator::counter(LoopId loop, DType dtype) {

@@ -19,6 +19,7 @@ struct Binding {
   int lanes = 1;    ///< Consecutive iterations. At most one bound loop has several.
   Value remaining;  ///< If present, only the lanes below this (in the index dtype; it may be zero or less) are active.
   Value active;     ///< If present and false, no lane is: a GPU thread past the end touches no memory.
+  Value skipped;    ///< If present, the lanes below this are not active either. It needs `remaining`.
 };
 
 /// Turns a nest's expressions into kernel IR, on demand and once for each scope. A schedule derives from it, opens
@@ -57,6 +58,7 @@ class Evaluator {
   const Binding* vector_binding() const;
   int lanes() const;                        ///< Of the vector loop; one if there is none.
   Value active_lanes();                     ///< Absent if all are.
+  Value all_active(LoopSet loops);          ///< `Binding::active` for all of `loops`; absent if none has it.
   Value counter(LoopId loop, DType dtype);  ///< A vector for the vector loop.
   Value first_counter(LoopId loop) const { return binding_of(loop).first; }
 
@@ -82,7 +84,6 @@ class Evaluator {
   Value constant_part(const Index& index);
   const Binding& binding_of(LoopId loop) const;
   Value guard_of(const Expr& expr, size_t operand);
-  Value all_active(LoopSet loops);
 
   struct Anchor {
     Index index;
