@@ -1,13 +1,11 @@
 #include "compiler.h"
 
-#include <cstdio>
-#include <cstdlib>
-#include <string_view>
 #include <utility>
 
 #include "fusion/planner.h"
 #include "fusion/program.h"
 #include "ir/printer.h"
+#include "passes/expand_thin_contractions.h"
 #include "passes/fold_constants.h"
 #include "passes/fold_views.h"
 #include "passes/reduce_strength.h"
@@ -15,29 +13,28 @@
 #include "passes/split_reductions.h"
 #include "passes/split_wide_concats.h"
 #include "runtime/temporaries.h"
+#include "support/debug.h"
 
 namespace thor {
 namespace {
 
-/// Passes on the result of a stage, and prints it if `THOR_DEBUG` is set.
-template <typename Result>
-Result stage(std::string_view name, Result result) {
-  const char* setting = std::getenv("THOR_DEBUG");  // NOLINT(concurrency-mt-unsafe)
-  if (setting != nullptr && *setting != '\0' && std::string_view(setting) != "0")
-    std::fputs(format("== thor: {} ==\n{}\n", name, result).c_str(), stderr);
-  return result;
+Schedule schedule(const LoweredKernel& kernel, const Backend& backend, const CompileOptions& options) {
+  const std::vector<StoredArray>& arrays = kernel.arrays;
+  switch (kernel.node.op) {
+    case Op::Sort: return backend.sort(kernel.node.as<SortAttrs>(), arrays[0], arrays[1]);
+    case Op::Convolve:
+      return backend.convolve(kernel.node.as<ConvolveAttrs>(), arrays[0], arrays[1], arrays[2], options);
+    case Op::Contract:
+    case Op::Attention: return backend.contract(kernel.sections[0], options);
+    default: return backend.schedule(kernel.sections, options);
+  }
 }
 
 Plan generate_code(LoweredProgram program, const Backend& backend, const CompileOptions& options) {
   Plan plan{&backend, std::move(program.buffers)};
-  for (LoweredKernel& lowered : program.kernels) {
-    ScheduledKernel scheduled = backend.schedule(lowered.sections, options);
-    const kernel::Kernel code = stage("schedule", std::move(scheduled.kernel));
-    PlannedKernel& kernel = plan.kernels.emplace_back(std::move(lowered.description));
-    kernel.entry = code.name;
-    kernel.source = stage("emit", backend.emit(code));
-    kernel.arguments = std::move(scheduled.arguments);
-    kernel.launch = scheduled.launch;
+  for (LoweredKernel& kernel : program.kernels) {
+    kernel.description.schedule = schedule(kernel, backend, options);
+    plan.kernels.push_back(std::move(kernel.description));
   }
   place_temporaries(plan);
   return plan;
@@ -47,16 +44,17 @@ Plan generate_code(LoweredProgram program, const Backend& backend, const Compile
 
 Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions& options) {
   const CostModel& model = backend.cost_model();
-  Graph graph = stage("trace", traced);
-  graph = stage("fold-constants", fold_constants(graph));  // First: later stages assume that nothing is empty.
-  graph = stage("fold-views", fold_views(graph));
-  graph = stage("reduce-strength", reduce_strength(graph));
-  graph = stage("split-wide-concats", split_wide_concats(graph));
-  graph = stage("split-reductions", split_reductions(graph, model));
-  graph = stage("share-duplicates", share_duplicates(graph));  // Last, since the others expose duplicates.
-  const Fusion fusion = stage("plan-fusion", plan_fusion(graph, model));
-  LoweredProgram program = stage("lower", lower_program(graph, fusion));
-  return stage("plan", generate_code(std::move(program), backend, options));
+  Graph graph = shown("trace", traced);
+  graph = shown("fold-constants", fold_constants(graph));  // First: later stages assume that nothing is empty.
+  graph = shown("expand-thin-contractions", expand_thin_contractions(graph));
+  graph = shown("fold-views", fold_views(graph));
+  graph = shown("reduce-strength", reduce_strength(graph));
+  graph = shown("split-wide-concats", split_wide_concats(graph));
+  graph = shown("split-reductions", split_reductions(graph, model));
+  graph = shown("share-duplicates", share_duplicates(graph));  // Last, since the others expose duplicates.
+  const Fusion fusion = shown("plan-fusion", plan_fusion(graph, model));
+  LoweredProgram program = shown("lower", lower_program(graph, fusion));
+  return shown("plan", generate_code(std::move(program), backend, options));
 }
 
 }  // namespace thor

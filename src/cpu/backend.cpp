@@ -22,6 +22,7 @@ constexpr CostModel kCostModel{
     .cache_bytes = 1 << 20,
     .chunk_elements = 1 << 15,
     .shortest_column_chunk = 32,
+    .widest_attention_head = 1024,
 };
 
 class CpuBackend final : public Backend {
@@ -30,8 +31,8 @@ class CpuBackend final : public Backend {
 
   std::string name() const override { return to_string(isa_); }
   const CostModel& cost_model() const override { return kCostModel; }
-  ScheduledKernel schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const override {
-    return cpu::schedule(sections, isa_, options);
+  Schedule schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const override {
+    return {{stage_of(cpu::schedule(sections, isa_, options))}};
   }
   std::string emit(const kernel::Kernel& kernel) const override { return emit_llvm(kernel, isa_); }
   std::string compile(std::string_view source) const override { return compile_llvm(source, isa_); }

@@ -26,6 +26,8 @@ constexpr CostModel kCostModel = {
     .cache_bytes = 32 << 20,
     .chunk_elements = 8 * 1024,
     .shortest_column_chunk = 128,
+    .contraction_tile = 128,
+    .widest_attention_head = 256,
 };
 
 class CudaBackend final : public Backend {
@@ -35,8 +37,8 @@ class CudaBackend final : public Backend {
   std::string name() const override { return format("sm_{}", sm_); }
   const CostModel& cost_model() const override { return kCostModel; }
 
-  ScheduledKernel schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const override {
-    return schedule_for_gpu(sections, options);
+  Schedule schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const override {
+    return {{stage_of(schedule_for_gpu(sections, options))}};
   }
 
   std::string emit(const kernel::Kernel& kernel) const override { return emit_cuda(kernel); }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/contraction_shapes.h"
+
 namespace thor {
 namespace {
 
@@ -89,6 +91,29 @@ Shape gathered_extents(const Graph& graph, const Node& gather) {
   for (size_t axis = 0; axis < axes.size(); ++axis)
     if (axes[axis] == GatherAttrs::kIndexed) extents.push_back(graph[gather.operands[0]].type.shape[axis]);
   return extents;
+}
+
+ContractionSources sources_of_contraction(Expressions& exprs, const Graph& graph, const Node& node,
+                                          const std::vector<Layout>& layouts, const Coordinates& at, LoopSet reserved) {
+  const auto& attrs = node.as<ContractAttrs>();
+  const Shape extents = contracted_shape(graph, node).summed;
+  // The sums run in the memory order of the operand with fewer elements to each sum: a convolution's weights.
+  const MatrixSizes sizes = matrix_sizes(graph, node);
+  const int leader = sizes.left <= sizes.right ? 0 : 1;
+
+  ContractionSources sources;
+  Coordinates summed(extents.size());
+  LoopSet taken = reserved | exprs.loops(at);
+  for (const int axis : layouts[node.operands[leader]].order()) {
+    const int label = (leader == 0 ? attrs.left_axes : attrs.right_axes)[axis];
+    if (label >= 0 || extents[~label] == 1) continue;
+    const LoopId loop = sources.ranges.emplace_back(Range{free_loop(exprs, extents[~label], taken)}).loop;
+    taken |= kernel::only(loop);
+    summed[~label] = exprs.counter(loop);
+  }
+  for (const int axis : attrs.left_axes) sources.left.push_back(axis < 0 ? summed[~axis] : at[axis]);
+  for (const int axis : attrs.right_axes) sources.right.push_back(axis < 0 ? summed[~axis] : at[axis]);
+  return sources;
 }
 
 ReductionSource source_of_reduction(Expressions& exprs, const Graph& graph, const Node& reduce,

@@ -42,4 +42,13 @@ struct ReductionSource {
 ReductionSource source_of_reduction(Expressions& exprs, const Graph& graph, const Node& reduce,
                                     const Layout& source_layout, const Coordinates& at, LoopSet reserved);
 
+struct ContractionSources {
+  Coordinates left;
+  Coordinates right;
+  std::vector<Range> ranges;  ///< Outermost first; none has extent one.
+};
+/// For a contraction or attention. Its loops are none of `reserved`, and none that `at` depends on.
+ContractionSources sources_of_contraction(Expressions& exprs, const Graph& graph, const Node& node,
+                                          const std::vector<Layout>& layouts, const Coordinates& at, LoopSet reserved);
+
 }  // namespace thor

@@ -27,6 +27,11 @@ struct CostModel {
   /// When a reduction is split, the elements that each piece should cover, and the fewest in a piece of a column.
   Dim chunk_elements = 0;
   Dim shortest_column_chunk = 0;
+
+  /// A contraction evaluates an operand once for this many rows or columns of the other; zero if once in all.
+  Dim contraction_tile = 0;
+  /// Attention is one kernel if its keys and values have at most this many features.
+  Dim widest_attention_head = 0;
 };
 
 }  // namespace thor

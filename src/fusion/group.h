@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,14 @@ namespace thor {
 using GroupId = int;
 inline constexpr GroupId kNoGroup = -1;
 
+/// The part of a kernel that a read is for.
+enum class Zone : uint8_t {
+  Loops,    ///< Ordinary loops, or the epilogue of a contraction.
+  Operand,  ///< An operand of a contraction, or attention's values.
+  Score,    ///< Attention's scores.
+  Memory,   ///< An operand of a kernel that fuses nothing.
+};
+
 /// One way in which a kernel reads a node.
 struct Demand {
   GroupId group = kNoGroup;
@@ -22,6 +31,7 @@ struct Demand {
   LoopSet scope_base = 0;    ///< The loops that the outermost of those reductions depends on.
   bool complete = true;      ///< Whether it reaches every element.
   double share = 1;          ///< Of the iterations, those in which it is live.
+  Zone zone = Zone::Loops;
 };
 
 struct StoredNode {
@@ -37,6 +47,10 @@ struct Group {
   /// Those of `loops` that run in parallel: all of them, until a reduction or a scan settles it.
   LoopSet rows = 0;
   bool rows_settled = false;
+
+  /// The contraction, attention, sort or convolution that the kernel is built around, if any.
+  std::optional<NodeId> anchor;
+  bool has_score_product = false;  ///< Whether an attention's scores come from a contraction in the kernel.
 
   std::vector<StoredNode> stored;
   std::vector<NodeId> members;  ///< Every node that it computes, readers first.

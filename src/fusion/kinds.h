@@ -35,6 +35,15 @@ Refusal check_reshape(const Node& reshape, const Group& group, const Demand& dem
 Refusal settle_rows_for(const FusionContext& context, Group& group, const Demand& demand);
 Refusal check_reduction(const FusionContext& context, const Group& group, NodeId id, const Demand& demand);
 
+// contract_kind.cpp
+
+/// Whether the reader can compute a contraction or attention: as what it is built around, or as attention's scores.
+Refusal check_contraction(const FusionContext& context, const Group& group, NodeId id, const Demand& demand);
+/// Refuses what has no place in a kernel that is built around a contraction.
+Refusal check_beside_contraction(const FusionContext& context, const Group& group, NodeId id, const Demand& demand);
+/// Whether `demand` is for a value that differs from score to score, and so must never be stored to save arithmetic.
+bool varies_with_each_score(const FusionContext& context, const Group& group, NodeId id, const Demand& demand);
+
 // scan_kind.cpp
 
 Refusal check_scan(const Node& scan, const Group& group, const Demand& demand);

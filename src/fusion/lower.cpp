@@ -110,6 +110,8 @@ class Lowering {
       case Op::Update: return select_piece(node, at, guard);
       case Op::Gather: return gather(node, at, guard);
       case Op::Reduce: return reduce(node, at);
+      case Op::Contract:
+      case Op::Attention: return contract(node, at);
       case Op::Scan: {
         const ScanAttrs& attrs = node.as<ScanAttrs>();
         const Range range{exprs().as_counter(at[attrs.axis]).value()};
@@ -162,6 +164,31 @@ class Lowering {
     if (source.ranges.empty()) return reduce_one(node, result);
     for (Range& range : std::views::reverse(source.ranges)) result = exprs().reduce(kind, std::move(range), result);
     return result;
+  }
+
+  /// In the forms that `find_contraction` and `find_attention` know.
+  ExprId contract(const Node& node, const Coordinates& at) {
+    const ContractionSources sources = sources_of_contraction(exprs(), graph_, node, fusion_.layouts, at, group_.rows);
+    const bool has_doubles = graph_[node.operands[0]].type.dtype == DType::F64;
+    const DType dtype = has_doubles ? DType::F64 : accumulator_of(node.type.dtype);
+    const auto apply = [&](Op op, std::vector<ExprId> operands) {
+      return exprs().elementwise(op, dtype, std::move(operands));
+    };
+    const auto over_ranges = [&](Reduction kind, ExprId term) {
+      for (const Range& range : std::views::reverse(sources.ranges)) term = exprs().reduce(kind, range, term);
+      return term;
+    };
+    ExprId left = convert(value(node.operands[0], sources.left, kNoExpr), dtype);
+    const ExprId right = convert(value(node.operands[1], sources.right, kNoExpr), dtype);
+    if (node.op == Op::Attention)
+      left = apply(Op::Exp, {apply(Op::Subtract, {left, over_ranges(Reduction::Max, left)})});
+    ExprId result = over_ranges(Reduction::Sum, apply(Op::Multiply, {left, right}));
+    if (node.op == Op::Attention) result = apply(Op::Divide, {result, over_ranges(Reduction::Sum, left)});
+    return convert(result, node.type.dtype);
+  }
+
+  ExprId convert(ExprId id, DType dtype) {
+    return exprs()[id].dtype == dtype ? id : exprs().elementwise(Op::Cast, dtype, {id});
   }
 
   ExprId reduce_one(const Node& node, ExprId element) {

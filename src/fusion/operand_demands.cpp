@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/contraction_shapes.h"
 #include "support/arithmetic.h"
 
 namespace thor {
@@ -80,6 +81,26 @@ Demand of_reduction(const FusionContext& context, Group& group, const Node& node
   return demand;
 }
 
+Demands of_contraction(const FusionContext& context, Group& group, const Node& node, const Demand& demand) {
+  ContractionSources sources =
+      sources_of_contraction(group.exprs, context.graph, node, context.layouts, demand.at, group.rows);
+  const auto read = [&](Coordinates at, Dim other_side, Zone zone) {
+    Demand operand = demand;
+    operand.at = std::move(at);
+    operand.zone = zone;
+    operand.scope_base = group.rows;
+    operand.scope.insert(operand.scope.end(), sources.ranges.begin(), sources.ranges.end());
+    // An element serves a whole tile of the other side.
+    const Dim tile = context.model.contraction_tile;
+    const Dim repeats = tile == 0 || zone == Zone::Score ? 1 : ceil_div(other_side, tile);
+    operand.share *= static_cast<double>(repeats) / static_cast<double>(other_side);
+    return operand;
+  };
+  const MatrixSizes sizes = matrix_sizes(context.graph, node);
+  return {{node.operands[0], read(sources.left, sizes.right, node.op == Op::Attention ? Zone::Score : Zone::Operand)},
+          {node.operands[1], read(sources.right, sizes.left, Zone::Operand)}};
+}
+
 }  // namespace
 
 Demands operand_demands(const FusionContext& context, Group& group, NodeId id, const Demand& demand) {
@@ -97,9 +118,12 @@ Demands operand_demands(const FusionContext& context, Group& group, NodeId id, c
     case Op::Update: return of_pieces(graph, group, node, demand);
     case Op::Gather: return of_gather(graph, group, node, demand);
     case Op::Reduce: return {{node.operands[0], of_reduction(context, group, node, demand)}};
+    case Op::Contract:
+    case Op::Attention: return of_contraction(context, group, node, demand);
     default: {
+      const Demand read = fuses_nothing(node.op) ? Demand{.group = demand.group, .zone = Zone::Memory} : demand;
       Demands demands;
-      for (const NodeId operand : node.operands) demands.emplace_back(operand, demand);
+      for (const NodeId operand : node.operands) demands.emplace_back(operand, read);
       return demands;
     }
   }

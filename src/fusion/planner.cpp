@@ -50,16 +50,30 @@ class Planner {
       if (const Demand* first = sole_earliest(demands))
         unsettled = settle_rows_for(context_, group(first->group), *first);
     if (outputs_[id] != nullptr) return store(id, demands, "");
+    if (const Refusal refusal = check_fusing(id, demands)) return store(id, demands, *refusal);
     if (const Refusal refusal = check_computing_in_readers(id, demands))
       return store(id, demands, unsettled.value_or(*refusal));
     for (const Demand& demand : demands) compute(id, demand);
   }
 
   void visit_leaf(NodeId id, const std::vector<Demand>& demands) {
+    if (const Refusal refusal = check_fusing(id, demands); refusal && !is_in_memory(id))
+      return store(id, demands, *refusal);
     if (outputs_[id] != nullptr) store(id, {}, "");
     fusion_.last_reader[id] = fusion_.stored_by[id];
     if (!demands.empty() && (outputs_[id] == nullptr || demands.back().group < fusion_.stored_by[id]))
       fusion_.last_reader[id] = demands.back().group;
+  }
+
+  bool is_in_memory(NodeId id) const {
+    return node(id).op == Op::Input && node(id).as<InputAttrs>().passing != Passing::Value;
+  }
+
+  Refusal check_fusing(NodeId id, const std::vector<Demand>& demands) {
+    if (fuses_nothing(node(id).op)) return refuse("it runs as prebuilt code, which fuses nothing");
+    const auto reader = std::ranges::find(demands, Zone::Memory, &Demand::zone);
+    if (reader == demands.end()) return std::nullopt;
+    return refuse("{} runs as prebuilt code, which reads it from memory", node(*group(reader->group).anchor).op);
   }
 
   bool is_view(NodeId id) const { return node(id).op == Op::View || node(id).op == Op::Reshape; }
@@ -73,6 +87,8 @@ class Planner {
   Refusal check_kind(NodeId id, const Demand& demand) {
     const Group& reader = group(demand.group);
     if (Refusal refusal = check_size(reader)) return refusal;
+    if (is_contraction(node(id).op)) return check_contraction(context_, reader, id, demand);
+    if (Refusal refusal = check_beside_contraction(context_, reader, id, demand)) return refusal;
     if (node(id).op == Op::Reduce) return check_reduction(context_, reader, id, demand);
     if (node(id).op == Op::Scan) return check_scan(node(id), reader, demand);
     if (node(id).op == Op::Reshape) return check_reshape(node(id), reader, demand);
@@ -83,18 +99,29 @@ class Planner {
     if (node(id).op == Op::View) return std::nullopt;
     if (is_first_stage(node(id)))
       return refuse("it is the first stage of a reduction that is split to run in parallel");
-    if (node(id).op == Op::Scan && demands.size() > 1) return refuse("it is read in {} ways", demands.size());
+    if ((node(id).op == Op::Scan || is_contraction(node(id).op)) && demands.size() > 1)
+      return refuse("it is read in {} ways", demands.size());
     for (const Demand& demand : demands)
       if (Refusal refusal = check_kind(id, demand)) return refusal;
     if (node(id).op == Op::Gather)
       if (Refusal refusal = check_gather(demands)) return refusal;
-    return is_view(id) ? std::nullopt : check_recomputation(context_, fusion_.groups, id, demands);
+    const auto is_score = [&](const Demand& demand) {
+      return varies_with_each_score(context_, group(demand.group), id, demand);
+    };
+    if (is_view(id) || is_contraction(node(id).op) || std::ranges::all_of(demands, is_score)) return std::nullopt;
+    return check_recomputation(context_, fusion_.groups, id, demands);
   }
 
   /// Has the group of `demand` compute `id`, which passes demands on to its operands.
   void compute(NodeId id, const Demand& demand) {
     Group& reader = group(demand.group);
     if (node(id).op == Op::Scan) settle_rows_for_scan(node(id), reader, demand);
+    if (demand.zone == Zone::Score) {
+      reader.has_score_product |= node(id).op == Op::Contract;
+    } else if (is_contraction(node(id).op) || fuses_nothing(node(id).op)) {
+      reader.anchor = id;
+      reader.rows_settled = true;
+    }
     if (reader.members.empty() || reader.members.back() != id) reader.members.push_back(id);
     reader.operations += node(id).op == Op::View ? 0 : 1;
     reader.loads += node(id).op == Op::Gather ? 2 : 0;  // Its check is as much code again.
@@ -107,11 +134,13 @@ class Planner {
   }
 
   void add_demand(NodeId id, Demand demand) {
-    if (node(id).op == Op::Constant || node(id).op == Op::Iota) return;
+    if ((node(id).op == Op::Constant || node(id).op == Op::Iota) && demand.zone != Zone::Memory) return;
     // Only the latest few can be the same group's, and a duplicate that is missed only overstates a cost.
     std::vector<Demand>& known = demands_[id];
     for (Demand& other : std::views::reverse(known) | std::views::take(256)) {
-      if (other.group != demand.group || other.guard != demand.guard || other.at != demand.at) continue;
+      if (other.group != demand.group || other.zone != demand.zone || other.guard != demand.guard ||
+          other.at != demand.at)
+        continue;
       const Group& reader = group(demand.group);
       const auto count = [&](const Demand& read) { return reader.evaluations(read, reader.enclosing_loops(read)); };
       // A scan must see every context that it would run in.
@@ -125,8 +154,10 @@ class Planner {
   }
 
   void store(NodeId id, const std::vector<Demand>& demands, std::string reason) {
-    std::optional<Demand> where = place_in_reader(id, demands);
-    if (!where) where = place_in_sibling(id, demands.empty() ? kNoGroup : demands[0].group);
+    const bool runs_alone = fuses_nothing(node(id).op);
+    std::optional<Demand> where = runs_alone ? std::nullopt : place_in_reader(id, demands);
+    if (!where && !runs_alone && !context_.summaries[id].follows_anchor)
+      where = place_in_sibling(id, demands.empty() ? kNoGroup : demands[0].group);
     if (!where) where = place_in_new_group(id);
     for (const Demand& demand : demands) group(demand.group).loads += demand.group == where->group ? 0 : 1;
     fusion_.stored_by[id] = where->group;
@@ -137,7 +168,8 @@ class Planner {
   /// The earliest reader can store the node if it computes each element exactly once anyway.
   std::optional<Demand> place_in_reader(NodeId id, const std::vector<Demand>& demands) {
     const Demand* demand = sole_earliest(demands);
-    if (demand == nullptr || !demand->complete || demand->guard != kernel::kNoExpr || is_first_stage(node(id)))
+    if (demand == nullptr || demand->zone != Zone::Loops || !demand->complete || demand->guard != kernel::kNoExpr ||
+        is_first_stage(node(id)))
       return std::nullopt;
     const Group& reader = group(demand->group);
     const LoopSet used = reader.loops_of(*demand);
@@ -160,7 +192,7 @@ class Planner {
         return (other.sources & summary.sources) != 0 &&
                (other.rows == summary.rows || other.rows == 0 || summary.rows == 0);
       };
-      if (std::ranges::none_of(host.stored, shares_data)) continue;
+      if (host.anchor || std::ranges::none_of(host.stored, shares_data)) continue;
       for (const LoopSet loops : {host.all_loops(), host.rows})
         if (auto demand = walk(id, sibling, loops); demand && !check_kind(id, *demand)) return demand;
     }

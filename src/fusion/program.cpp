@@ -6,8 +6,12 @@
 #include <utility>
 
 #include "fusion/lower.h"
+#include "fusion/summary.h"
 #include "fusion/traffic.h"
+
+#include "nest/contraction.h"
 #include "nest/transforms.h"
+#include "support/arithmetic.h"
 
 namespace thor {
 namespace {
@@ -34,20 +38,20 @@ std::string list_operations(const Graph& graph, const Group& group) {
   return names.empty() ? "copy" : join(names);
 }
 
+std::string kind_of(const Graph& graph, const Group& group) {
+  if (group.anchor) return to_string(graph[*group.anchor].op == Op::Convolve ? Op::Contract : graph[*group.anchor].op);
+  for (const Op op : {Op::Scan, Op::Reduce})
+    if (std::ranges::any_of(group.members, [&](NodeId id) { return graph[id].op == op; })) return to_string(op);
+  return "map";
+}
+
 PlannedKernel describe(const Graph& graph, const Group& group) {
-  const auto has = [&](Op op) {
-    return std::ranges::any_of(group.members, [&](NodeId id) { return graph[id].op == op; });
-  };
   std::vector<std::string> reasons;
   for (const StoredNode& stored : group.stored)
     if (!stored.reason.empty())
       reasons.push_back(
           format("{} {}: {}", operation_name(graph[stored.node]), graph[stored.node].type, stored.reason));
-  return {.kind = has(Op::Scan)     ? "scan"
-                  : has(Op::Reduce) ? "reduce"
-                                    : "map",
-          .fused = list_operations(graph, group),
-          .boundary = join(reasons, "; ")};
+  return {.kind = kind_of(graph, group), .fused = list_operations(graph, group), .boundary = join(reasons, "; ")};
 }
 
 class ProgramLowering {
@@ -69,8 +73,16 @@ class ProgramLowering {
   }
 
   LoweredProgram run() && {
-    for (auto id = static_cast<GroupId>(fusion_.groups.size()) - 1; id >= 0; --id)
-      add_kernel(place_and_lower(id), describe(graph_, fusion_.groups[id]));
+    for (auto id = static_cast<GroupId>(fusion_.groups.size()) - 1; id >= 0; --id) {
+      const Group& group = fusion_.groups[id];
+      if (!group.anchor) {
+        add_kernel(place_and_lower(id), describe(graph_, group));
+      } else if (fuses_nothing(graph_[*group.anchor].op)) {
+        add_prebuilt(*group.anchor, describe(graph_, group));
+      } else {
+        add_contraction(graph_[*group.anchor], place_and_lower(id), describe(graph_, group));
+      }
+    }
     for (size_t position = 0; position < destinations_.size(); ++position) copy_if_elsewhere(position);
     return std::move(program_);
   }
@@ -124,6 +136,41 @@ class ProgramLowering {
     for (Nest& section : sections) section = merge_loops(split_divided_loops(std::move(section)));
     count_traffic(sections, program_.buffers, description);
     program_.kernels.push_back({std::move(sections), std::move(description)});
+  }
+
+  void add_contraction(const Node& node, Nest nest, PlannedKernel description) {
+    Nest merged = merge_loops(std::move(nest));
+    Nest split = merge_loops(split_divided_loops(merged));
+    const bool splits_keys = node.op == Op::Attention && !kernel::find_attention(split);
+    std::vector<Nest> sections;
+    sections.push_back(std::move(splits_keys ? merged : split));
+    count_traffic(sections, program_.buffers, description);
+    program_.kernels.push_back({std::move(sections), std::move(description), node});
+  }
+
+  void add_prebuilt(NodeId id, PlannedKernel description) {
+    const auto position = first_output_.find(id);
+    const bool is_fresh_output = position != first_output_.end() && !graph_.outputs()[position->second].overwrites;
+    stored_[id] = is_fresh_output ? destinations_[position->second] : temporary(id, fusion_.layouts[id].order());
+
+    const Node& node = graph_[id];
+    std::vector<StoredArray> arrays;
+    const auto add_array = [&](NodeId array, std::vector<BufferId>& ids) {
+      const bool is_argument =
+          graph_[array].op == Op::Input && graph_[array].as<InputAttrs>().passing != Passing::Value;
+      const Placement& place = is_argument ? inputs_[array] : stored_[array];
+      arrays.push_back({place.buffer, graph_[array].type, place.strides, place.aligned});
+      ids.push_back(place.buffer);
+      description.bytes_moved += graph_[array].type.bytes();
+    };
+    for (const NodeId operand : node.operands) add_array(operand, description.reads);
+    add_array(id, description.writes);
+    if (node.op == Op::Convolve) {
+      const TensorType& weight = arrays[1].type;
+      description.flops =
+          saturated(2.0 * static_cast<double>(node.type.size()) * static_cast<double>(weight.size() / weight.shape[0]));
+    }
+    program_.kernels.push_back({{}, std::move(description), node, std::move(arrays)});
   }
 
   const Graph& graph_;

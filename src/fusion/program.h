@@ -10,7 +10,9 @@ namespace thor {
 
 struct LoweredKernel {
   std::vector<kernel::Nest> sections;
-  PlannedKernel description;  ///< All but its code and launch.
+  PlannedKernel description;        ///< All but its schedule.
+  Node node;                        ///< The group's anchor, if it has one. A contraction or attention has one section.
+  std::vector<StoredArray> arrays;  ///< If the anchor fuses nothing, its operands and then its result; no sections.
 };
 
 struct LoweredProgram {

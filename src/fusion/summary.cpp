@@ -27,6 +27,10 @@ Summary summarise_node(const Graph& graph, const Node& node, const std::vector<L
             .bytes = static_cast<double>(size_of(node.type.dtype)),
             .sources = uint64_t{1} << (node.as<InputAttrs>().position % 64)};
   }
+  if (is_contraction(node.op) || fuses_nothing(node.op))
+    return {.additions = 1,
+            .bytes = static_cast<double>(size_of(node.type.dtype)),
+            .follows_anchor = is_contraction(node.op)};
   Summary summary{.additions = static_cast<double>(is_elementwise(node.op) ? info(node.op).cost : 0)};
   for (auto operand = node.operands.begin(); operand != node.operands.end(); ++operand) {
     if (std::find(node.operands.begin(), operand, *operand) != operand) continue;
@@ -37,6 +41,7 @@ Summary summarise_node(const Graph& graph, const Node& node, const std::vector<L
     summary.bytes += upstream.bytes * std::min(share, 1.0);
     summary.rows |= upstream.rows;
     summary.sources |= upstream.sources;
+    summary.follows_anchor |= upstream.follows_anchor && share == 1;
   }
   if (node.op == Op::Concat || node.op == Op::Update || node.op == Op::Gather) summary.additions += 2;
   if (node.op == Op::Reduce) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/contraction_shapes.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
@@ -213,6 +214,39 @@ NodeId Graph::scan(NodeId source, Reduction kind, int axis) {
   check_accumulator(kind, type);
   check_axis("scan", axis, type);
   return append({Op::Scan, type, {source}, ScanAttrs{kind, axis}});
+}
+
+NodeId Graph::sort(NodeId source, SortAttrs attrs) {
+  const TensorType& type = type_of(source);
+  check_axis("sort", attrs.axis, type);
+  return append({Op::Sort, {attrs.positions ? DType::I64 : type.dtype, type.shape}, {source}, attrs});
+}
+
+NodeId Graph::contract(NodeId left, NodeId right, Axes left_axes, Axes right_axes) {
+  const DType dtype = type_of(left).dtype;
+  if (dtype != type_of(right).dtype || dtype == DType::Bool)
+    throw TypeError("contract", "needs numbers of one dtype, not {} and {}.", type_of(left), type_of(right));
+  ContractAttrs attrs{std::move(left_axes), std::move(right_axes)};
+  Shape shape = contracted_shape(attrs, type_of(left), type_of(right)).result;
+  return append({Op::Contract, {dtype, std::move(shape)}, {left, right}, std::move(attrs)});
+}
+
+NodeId Graph::attention(NodeId scores, NodeId values, Axes score_axes, Axes value_axes) {
+  if (!is_float(type_of(scores).dtype) || !is_float(type_of(values).dtype))
+    throw TypeError("attention", "needs floats, not {} and {}.", type_of(scores), type_of(values));
+  ContractAttrs attrs{std::move(score_axes), std::move(value_axes)};
+  auto [shape, summed] = contracted_shape(attrs, type_of(scores), type_of(values));
+  if (summed.size() != 1 || summed[0] < 2)
+    throw ValueError("attention", "needs one summed axis of two or more keys, not {}.", summed);
+  return append({Op::Attention, {type_of(values).dtype, std::move(shape)}, {scores, values}, std::move(attrs)});
+}
+
+NodeId Graph::convolve(NodeId input, NodeId weight, ConvolveAttrs attrs) {
+  const DType dtype = type_of(input).dtype;
+  if (dtype != type_of(weight).dtype || dtype == DType::Bool)
+    throw TypeError("convolve", "needs numbers of one dtype, not {} and {}.", type_of(input), type_of(weight));
+  Shape shape = convolved_shape(attrs, type_of(input), type_of(weight));
+  return append({Op::Convolve, {dtype, std::move(shape)}, {input, weight}, std::move(attrs)});
 }
 
 void Graph::add_output(NodeId node, Strides strides) {

@@ -73,8 +73,34 @@ struct ScanAttrs {
   bool operator==(const ScanAttrs&) const = default;
 };
 
+/// Equal elements keep their order. NaNs are greater than every number.
+struct SortAttrs {
+  int axis = 0;
+  bool descending = false;
+  bool positions = false;  ///< The result is the int64 position along `axis` that each element comes from.
+  bool operator==(const SortAttrs&) const = default;
+};
+
+/// For each axis of an operand, the result axis that runs along it, or `~k` if it is the `k`th summed axis.
+/// A matrix product is `{0, ~0}` and `{~0, 1}`.
+struct ContractAttrs {
+  Axes left_axes;
+  Axes right_axes;
+  bool operator==(const ContractAttrs&) const = default;
+};
+
+/// The vectors have one entry for each spatial axis.
+struct ConvolveAttrs {
+  Shape strides;
+  Shape before;  ///< Zeros of padding.
+  Shape after;
+  Shape dilations;
+  Dim groups = 1;
+  bool operator==(const ConvolveAttrs&) const = default;
+};
+
 using Attrs = std::variant<std::monostate, InputAttrs, Scalar, ViewAttrs, ConcatAttrs, UpdateAttrs, GatherAttrs,
-                           ReduceAttrs, ScanAttrs>;
+                           ReduceAttrs, ScanAttrs, SortAttrs, ContractAttrs, ConvolveAttrs>;
 
 struct Node {
   Op op = Op::Constant;
@@ -123,6 +149,16 @@ class Graph {
   /// Drops `axes`. Sums and products take no bools or halves; `ArgMax` and `ArgMin` take one axis and give int64.
   NodeId reduce(NodeId source, Reduction kind, Axes axes, Dim chunk = 0);
   NodeId scan(NodeId source, Reduction kind, int axis);  ///< An inclusive `Sum` or `Prod`.
+  NodeId sort(NodeId source, SortAttrs attrs);
+
+  /// Sums of products, in `accumulator_of` the operands' dtype and then rounded to it. Both operands have every summed
+  /// axis, and neither has an axis twice. There are no bools.
+  NodeId contract(NodeId left, NodeId right, Axes left_axes, Axes right_axes);
+  /// Contracts the softmax of `scores`, over the one summed axis, with `values`. The two may be different floats; the
+  /// result has the dtype of `values`.
+  NodeId attention(NodeId scores, NodeId values, Axes score_axes, Axes value_axes);
+  /// Cross-correlates `[batch, channels, ...]` with `[filters, channels / groups, ...]`, summing as `contract` does.
+  NodeId convolve(NodeId input, NodeId weight, ConvolveAttrs attrs);
 
   /// `strides` must be gapless and positive.
   void add_output(NodeId node, Strides strides);

@@ -9,6 +9,7 @@
 #include <numeric>
 #include <vector>
 
+#include "ir/contraction_shapes.h"
 #include "ir/evaluate.h"
 #include "support/error.h"
 
@@ -217,6 +218,109 @@ Value scan(const Node& node, const Value& source) {
   return result;
 }
 
+bool is_ascending(Scalar a, Scalar b) {
+  if (std::isnan(b.to_double())) return !std::isnan(a.to_double());
+  return evaluate(Op::Less, DType::Bool, std::array{a, b}).bits != 0;
+}
+
+Value sort(const Node& node, const Value& source) {
+  const auto& attrs = node.as<SortAttrs>();
+  Value result(node.type.shape);
+  Shape lines = source.shape;
+  lines[attrs.axis] = 1;
+  std::vector<Dim> order(source.shape[attrs.axis]);
+  for_each_index(lines, [&](const Index& line) {
+    const auto place = [&](Dim position) { return dot(line, source.strides) + position * source.strides[attrs.axis]; };
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, [&](Dim a, Dim b) {
+      if (attrs.descending) std::swap(a, b);
+      return is_ascending(source.elements[place(a)], source.elements[place(b)]);
+    });
+    for (Dim k = 0; k < std::ssize(order); ++k)
+      result.elements[place(k)] =
+          attrs.positions ? Scalar::from_int(DType::I64, order[k]) : source.elements[place(order[k])];
+  });
+  return result;
+}
+
+/// Sums products: floats in more precision than any dtype has, integers with wrapping.
+class ProductSum {
+ public:
+  void add(Scalar a, Scalar b) {
+    if (is_float(a.dtype)) {
+      real_ += static_cast<long double>(a.to_double()) * b.to_double();
+    } else {
+      whole_ += a.bits * b.bits;
+    }
+  }
+
+  Scalar result(DType dtype) const {
+    return is_float(dtype) ? Scalar::from_double(dtype, static_cast<double>(real_))
+                           : Scalar::from_int(dtype, static_cast<int64_t>(whole_));
+  }
+
+ private:
+  long double real_ = 0;
+  uint64_t whole_ = 0;
+};
+
+Value contract(const Graph& graph, const Node& node, const Value& left, const Value& right) {
+  const auto& attrs = node.as<ContractAttrs>();
+  const Shape summed = contracted_shape(graph, node).summed;
+  return generate(node.type.shape, [&](const Index& index) {
+    ProductSum sum;
+    for_each_index(summed, [&](const Index& term) {
+      const auto element = [&](const Value& operand, const Axes& axes) {
+        Dim place = 0;
+        for (size_t k = 0; k < axes.size(); ++k)
+          place += (axes[k] < 0 ? term[~axes[k]] : index[axes[k]]) * operand.strides[k];
+        return operand.elements[place];
+      };
+      sum.add(element(left, attrs.left_axes), element(right, attrs.right_axes));
+    });
+    return sum.result(node.type.dtype);
+  });
+}
+
+/// In float64, along the summed axis of an attention's scores.
+Value softmax(const Node& node, Value scores) {
+  const Axes& axes = node.as<ContractAttrs>().left_axes;
+  const auto axis = std::ranges::find(axes, ~0) - axes.begin();
+  Shape lines = scores.shape;
+  lines[axis] = 1;
+  std::vector<double> row(scores.shape[axis]);
+  for_each_index(lines, [&](Index index) {
+    Dim& key = index[axis];
+    for (key = 0; key < std::ssize(row); ++key) row[key] = scores[index].to_double();
+    const double highest = std::ranges::max(row);
+    for (double& score : row) score = std::exp(score - highest);
+    const double total = std::accumulate(row.begin(), row.end(), 0.0);
+    for (key = 0; key < std::ssize(row); ++key) scores[index] = Scalar::from_double(DType::F64, row[key] / total);
+  });
+  return scores;
+}
+
+Value convolve(const Node& node, const Value& input, const Value& weight) {
+  const auto& attrs = node.as<ConvolveAttrs>();
+  Shape filter = weight.shape;
+  filter[0] = 1;
+  return generate(node.type.shape, [&](const Index& index) {
+    ProductSum sum;
+    Index from = index;
+    for_each_index(filter, [&](Index tap) {
+      tap[0] = index[1];
+      from[1] = index[1] / (weight.shape[0] / attrs.groups) * weight.shape[1] + tap[1];
+      bool inside = true;
+      for (size_t k = 0; k < attrs.strides.size(); ++k) {
+        from[k + 2] = index[k + 2] * attrs.strides[k] + tap[k + 2] * attrs.dilations[k] - attrs.before[k];
+        inside &= from[k + 2] >= 0 && from[k + 2] < input.shape[k + 2];
+      }
+      sum.add(inside ? input[from] : Scalar{node.type.dtype}, weight[tap]);
+    });
+    return sum.result(node.type.dtype);
+  });
+}
+
 Value compute(const Graph& graph, const Node& node, const Operands& operands, std::span<void* const> inputs) {
   switch (node.op) {
     case Op::Input: return load(node.type, inputs[node.as<InputAttrs>().position], node.as<InputAttrs>().strides);
@@ -230,6 +334,10 @@ Value compute(const Graph& graph, const Node& node, const Operands& operands, st
     case Op::Gather: return gather(node, operands);
     case Op::Reduce: return reduce(node, *operands[0], graph[node.operands[0]].type.dtype);
     case Op::Scan: return scan(node, *operands[0]);
+    case Op::Sort: return sort(node, *operands[0]);
+    case Op::Contract: return contract(graph, node, *operands[0], *operands[1]);
+    case Op::Attention: return contract(graph, node, softmax(node, *operands[0]), *operands[1]);
+    case Op::Convolve: return convolve(node, *operands[0], *operands[1]);
     default: return elementwise(node, operands);
   }
 }

@@ -41,6 +41,10 @@ Layout of_node(const Node& node, const std::vector<Layout>& layouts) {
     case Op::Iota: return {Strides(node.type.rank())};
     case Op::View: return of_view(node, layouts[node.operands[0]]);
     case Op::Reshape: return {row_major_strides(node.type.shape), layouts[node.operands[0]].footprint};
+    case Op::Sort:
+    case Op::Contract:
+    case Op::Attention:
+    case Op::Convolve:
     case Op::Gather: return {row_major_strides(node.type.shape), node.type.bytes()};
     case Op::Reduce: return of_reduction(node, layouts[node.operands[0]]);
     default: return of_operands(node, layouts);

@@ -13,7 +13,7 @@ namespace thor {
 /// The structural operations, which `Graph` describes, then the elementwise ones, which mean what NumPy's do.
 // clang-format off
 enum class Op : uint8_t {
-  Input, Constant, Iota, View, Reshape, Concat, Update, Gather, Reduce, Scan,
+  Input, Constant, Iota, View, Reshape, Concat, Update, Gather, Reduce, Scan, Sort, Contract, Attention, Convolve,
   Cast, Where, Negative, Abs, Sign,
   Add, Subtract, Multiply, Divide, FloorDivide, Remainder, Fmod, Pow, Maximum, Minimum,
   CopySign, NextAfter, Floor, Ceil, Trunc, Round,
@@ -58,6 +58,10 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Gather, "gather"},
     {Op::Reduce, "reduce"},
     {Op::Scan, "scan"},
+    {Op::Sort, "sort"},
+    {Op::Contract, "contract"},
+    {Op::Attention, "attention"},
+    {Op::Convolve, "convolve"},
     {Op::Cast, "astype", 1, kAny, ResultRule::Given, 1},
     {Op::Where, "where", 3, kAny, ResultRule::Same, 1},
     {Op::Negative, "negative", 1, kNumbers, ResultRule::Same, 1},
@@ -124,6 +128,9 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
 constexpr const OpInfo& info(Op op) { return kOps[static_cast<size_t>(op)]; }
 constexpr bool is_elementwise(Op op) { return info(op).arity > 0; }
 inline std::string to_string(Op op) { return std::string(info(op).name); }
+
+/// The dtype in which products of `dtype` are summed.
+constexpr DType accumulator_of(DType dtype) { return is_float(dtype) && size_of(dtype) < 4 ? DType::F32 : dtype; }
 
 /// `Max` and `Min` keep a NaN, and on bools are `any` and `all`. `ArgMax` and `ArgMin` give the first NaN, or else the
 /// first extreme.

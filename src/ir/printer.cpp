@@ -80,6 +80,30 @@ std::string reduce_text(const Node& node) {
                 attrs.chunk > 0 ? format(" chunk {}", attrs.chunk) : "");
 }
 
+/// `contract %0 (i, s0), %1 (s0, j)`, where `s0` is summed.
+std::string contract_text(const Node& node) {
+  const auto operand = [&](int k, const Axes& axes) {
+    std::vector<std::string> names;
+    names.reserve(axes.size());
+    for (const int axis : axes) names.push_back(axis < 0 ? format("s{}", ~axis) : coordinate_name(axis));
+    return format("{} ({})", node_name(node.operands[k]), join(names));
+  };
+  const auto& attrs = node.as<ContractAttrs>();
+  return format("{} {}, {}", node.op, operand(0, attrs.left_axes), operand(1, attrs.right_axes));
+}
+
+std::string sort_text(const Node& node) {
+  const auto& attrs = node.as<SortAttrs>();
+  return format("{} {} axis {}{}", attrs.positions ? "argsort" : "sort", operand_list(node), attrs.axis,
+                attrs.descending ? " descending" : "");
+}
+
+std::string convolve_text(const Node& node) {
+  const auto& attrs = node.as<ConvolveAttrs>();
+  return format("convolve {} strides {} padding {} {} dilations {} groups {}", operand_list(node), attrs.strides,
+                attrs.before, attrs.after, attrs.dilations, attrs.groups);
+}
+
 std::string definition(const Node& node) {
   switch (node.op) {
     case Op::Input: return input_text(node);
@@ -94,6 +118,10 @@ std::string definition(const Node& node) {
     case Op::Reduce: return reduce_text(node);
     case Op::Scan:
       return format("scan {} {} axis {}", node.as<ScanAttrs>().kind, operand_list(node), node.as<ScanAttrs>().axis);
+    case Op::Sort: return sort_text(node);
+    case Op::Contract:
+    case Op::Attention: return contract_text(node);
+    case Op::Convolve: return convolve_text(node);
     default: return format("{} {}", node.op, operand_list(node));
   }
 }

@@ -7,7 +7,8 @@ namespace thor::kernel {
 
 int Parameters::slot_of(Argument::Kind kind, int64_t value) {
   const auto same = [&](const Argument& other) { return other.kind == kind && other.value == value; };
-  const auto known = kind == Argument::Kind::Literal ? arguments_.end() : std::ranges::find_if(arguments_, same);
+  const bool is_shared = kind != Argument::Kind::Literal && kind != Argument::Kind::Workspace;
+  const auto known = is_shared ? std::ranges::find_if(arguments_, same) : arguments_.end();
   const auto slot = static_cast<int>(known - arguments_.begin());
   if (known == arguments_.end()) arguments_.push_back({kind, value});
   return slot;
@@ -23,6 +24,10 @@ Value Parameters::buffer(Memory memory, DType dtype) {
 
 Value Parameters::argument(Memory memory, DType dtype) {
   return builder_.parameter(slot_of(Argument::Kind::Scalar, memory.id), dtype);
+}
+
+Value Parameters::workspace(int64_t byte_offset, DType dtype, bool written) {
+  return builder_.buffer(slot_of(Argument::Kind::Workspace, byte_offset), dtype, written ? kWritable : kReadOnly);
 }
 
 Value Parameters::status() { return builder_.buffer(slot_of(Argument::Kind::Status, 0), DType::I64, kWritable); }

@@ -21,6 +21,7 @@ class Parameters {
   Value buffer(Memory memory, DType dtype);
   Value argument(Memory memory, DType dtype);
   Value status();
+  Value workspace(int64_t byte_offset, DType dtype, bool written);  ///< A slot of its own.
 
   /// Completes the builder's kernel.
   ScheduledKernel finish(std::string name, Launch launch);

@@ -21,6 +21,8 @@ std::optional<Scalar> constant_value(const Graph& graph, const Node& node) {
   if (node.type.size() == 0) return Scalar{node.type.dtype, 0};
   if (node.op == Op::Reduce && graph[node.operands[0]].type.size() == 0)
     return identity(node.as<ReduceAttrs>().kind, node.type.dtype);
+  if ((node.op == Op::Contract || node.op == Op::Convolve) && graph[node.operands[1]].type.size() == 0)
+    return Scalar{node.type.dtype, 0};
   std::vector<Scalar> operands;
   for (const NodeId operand : node.operands) {
     if (graph[operand].op != Op::Constant) return std::nullopt;

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "ir/graph.h"
 #include "kernel/kernel.h"
 #include "runtime/launch.h"
 
@@ -18,6 +19,14 @@ struct CompileOptions {
   bool fast_math = false;
 };
 
+/// An array in memory, for a kernel that fuses nothing.
+struct StoredArray {
+  BufferId buffer = -1;
+  TensorType type;
+  Strides strides;       ///< Any for an operand; gapless and positive for a result, which overlaps no operand.
+  bool aligned = false;  ///< To 16 bytes.
+};
+
 /// Turns loop nests into machine code for one target. It needs no device, is thread-safe and lives for ever.
 class Backend {
  public:
@@ -27,8 +36,17 @@ class Backend {
   virtual const CostModel& cost_model() const = 0;
 
   /// One kernel that runs all of `sections`, which are independent of each other.
-  virtual ScheduledKernel schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const = 0;
+  virtual Schedule schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const = 0;
+  /// For a nest that holds a contraction or attention (see `nest/contraction.h`). `schedule` runs it too, but slowly.
+  virtual Schedule contract(const kernel::Nest& nest, const CompileOptions& options) const;
+  virtual Schedule sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) const;
+  /// Whether a library runs this convolution. If not, it becomes a contraction.
+  virtual bool convolves(const ConvolveAttrs& attrs, const TensorType& input, const TensorType& weight) const;
+  virtual Schedule convolve(const ConvolveAttrs& attrs, const StoredArray& input, const StoredArray& weight,
+                            const StoredArray& result, const CompileOptions& options) const;
+
   virtual std::string emit(const kernel::Kernel& kernel) const = 0;  ///< LLVM IR or CUDA C++.
+  Stage stage_of(ScheduledKernel scheduled) const;                   ///< Emits it.
 
   /// The bytes that `Device::load` takes, from `emit`'s text. It may run on a helper thread, after
   /// `compiler_identity` has returned, and must then call no host hook.

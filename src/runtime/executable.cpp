@@ -45,7 +45,9 @@ struct Slot {
   int64_t value = 0;  ///< The bits of a literal, or a buffer's place.
 };
 
-Slot resolve(const Argument& argument, const Plan& plan) {
+Slot resolve(const Argument& argument, const PlannedKernel& kernel, const Plan& plan) {
+  if (argument.kind == Argument::Kind::Workspace)
+    return {.source = Slot::Source::Temporary, .value = kernel.workspace_place + argument.value};
   if (argument.kind == Argument::Kind::Literal) return {.source = Slot::Source::Literal, .value = argument.value};
   if (argument.kind == Argument::Kind::Status) return {.source = Slot::Source::Status};
   const PlannedBuffer& buffer = plan.buffers.at(argument.value);
@@ -96,7 +98,8 @@ struct Step {
 bool has_little_work(const Plan& plan) {
   int64_t work = 0;
   for (const PlannedKernel& kernel : plan.kernels) {
-    if (kernel.launch.parallel) return false;
+    for (const Stage& stage : kernel.schedule.stages)
+      if (stage.launch.parallel) return false;
     work += kernel.bytes_moved + kernel.flops;
   }
   return work <= kBriefWork;
@@ -123,10 +126,11 @@ struct Executable::State {
   size_t outputs_needed = 0;
   std::vector<Step> steps;
 
-  void add_step(const PlannedKernel& kernel, std::shared_ptr<const Function> function, const Plan& plan) {
-    Step& step = steps.emplace_back(Step{.function = std::move(function), .launch = kernel.launch});
-    for (const Argument& argument : kernel.arguments) {
-      const Slot& slot = step.slots.emplace_back(resolve(argument, plan));
+  void add_step(const Stage& stage, const PlannedKernel& kernel, std::shared_ptr<const Function> function,
+                const Plan& plan) {
+    Step& step = steps.emplace_back(Step{.function = std::move(function), .launch = stage.launch});
+    for (const Argument& argument : stage.arguments) {
+      const Slot& slot = step.slots.emplace_back(resolve(argument, kernel, plan));
       const bool is_input = slot.source == Slot::Source::Input || slot.source == Slot::Source::Scalar;
       if (is_input) inputs_needed = std::max<size_t>(inputs_needed, slot.value + 1);
       if (slot.source == Slot::Source::Output) outputs_needed = std::max<size_t>(outputs_needed, slot.value + 1);
@@ -171,8 +175,12 @@ Executable::Executable(const Plan& plan, Device& device)
   std::optional<HostPrefault> prefault;
   if (device.is_host() && !are_compiled(*plan.backend, plan.kernels)) prefault.emplace(allocations_of(plan));
   const auto functions = load_kernels(*plan.backend, plan.kernels, device);
-  for (size_t index = 0; index < functions.size(); ++index) {
-    if (plan.kernels[index].launch.tasks > 0) state_->add_step(plan.kernels[index], functions[index], plan);
+  auto function = functions.begin();
+  for (const PlannedKernel& kernel : plan.kernels) {
+    for (const Stage& stage : kernel.schedule.stages) {
+      if (stage.launch.tasks > 0) state_->add_step(stage, kernel, *function, plan);
+      ++function;
+    }
   }
 }
 

@@ -94,12 +94,16 @@ void warn_once_about_disk(const std::string& problem) {
       problem));
 }
 
+/// One for each stage that is not prebuilt.
 std::vector<Entry*> ready_entries(const Backend& backend, std::span<const PlannedKernel> kernels) {
   std::vector<Entry*> entries;
   std::vector<Job> jobs;
   for (const PlannedKernel& kernel : kernels) {
-    Entry* entry = entries.emplace_back(&find_entry(backend, kernel.source));
-    if (!entry->ready && std::ranges::find(jobs, entry, &Job::entry) == jobs.end()) jobs.push_back({.entry = entry});
+    for (const Stage& stage : kernel.schedule.stages) {
+      if (stage.prebuilt) continue;
+      Entry* entry = entries.emplace_back(&find_entry(backend, stage.source));
+      if (!entry->ready && std::ranges::find(jobs, entry, &Job::entry) == jobs.end()) jobs.push_back({.entry = entry});
+    }
   }
   if (!jobs.empty()) run_jobs(jobs, backend);
   for (const Job& job : jobs) {
@@ -124,16 +128,20 @@ void compile_kernels(const Backend& backend, std::span<const PlannedKernel> kern
 }
 
 bool are_compiled(const Backend& backend, std::span<const PlannedKernel> kernels) {
-  return std::ranges::all_of(kernels,
-                             [&](const auto& kernel) { return find_entry(backend, kernel.source).ready.load(); });
+  for (const PlannedKernel& kernel : kernels)
+    for (const Stage& stage : kernel.schedule.stages)
+      if (!stage.prebuilt && !find_entry(backend, stage.source).ready) return false;
+  return true;
 }
 
 std::vector<std::shared_ptr<const Function>> load_kernels(const Backend& backend,
                                                           std::span<const PlannedKernel> kernels, Device& device) {
   std::vector<std::shared_ptr<const Function>> functions;
-  for (Entry* entry : ready_entries(backend, kernels)) {
-    functions.push_back(load(*entry, kernels[functions.size()].entry, device));
-  }
+  const std::vector<Entry*> entries = ready_entries(backend, kernels);
+  auto entry = entries.begin();
+  for (const PlannedKernel& kernel : kernels)
+    for (const Stage& stage : kernel.schedule.stages)
+      functions.push_back(stage.prebuilt ? stage.prebuilt->load(device) : load(**entry++, stage.entry, device));
   return functions;
 }
 

@@ -16,7 +16,7 @@ void compile_kernels(const Backend& backend, std::span<const PlannedKernel> kern
 /// Whether all of that is already done.
 bool are_compiled(const Backend& backend, std::span<const PlannedKernel> kernels);
 
-/// Compiles, and also loads the code, once for each device.
+/// Compiles, and also loads the code, once for each device. Gives one function for each stage of each kernel.
 std::vector<std::shared_ptr<const Function>> load_kernels(const Backend& backend,
                                                           std::span<const PlannedKernel> kernels, Device& device);
 

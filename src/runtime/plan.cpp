@@ -32,6 +32,13 @@ std::string list_buffers(const Plan& plan, const std::vector<BufferId>& ids) {
 
 }  // namespace
 
+std::string PlannedKernel::source() const {
+  std::vector<std::string> sources;
+  sources.reserve(schedule.stages.size());
+  for (const Stage& stage : schedule.stages) sources.push_back(stage.source);
+  return join(sources, "\n");
+}
+
 std::string to_string(const Plan& plan) {
   int64_t bytes_moved = 0;
   for (const PlannedKernel& kernel : plan.kernels) bytes_moved += kernel.bytes_moved;
@@ -43,6 +50,7 @@ std::string to_string(const Plan& plan) {
     text += format("\n  kernel {}: {}, {} moved, {}", number++, kernel.kind, amount(kernel.bytes_moved, "B"),
                    amount(kernel.flops, "FLOP"));
     text += format("\n    fuses   {}", kernel.fused);
+    if (!kernel.schedule.method.empty()) text += format("\n    runs as {}", kernel.schedule.method);
     text += format("\n    reads   {}", list_buffers(plan, kernel.reads));
     text += format("\n    writes  {}", list_buffers(plan, kernel.writes));
     if (!kernel.boundary.empty()) text += format("\n    ends at {}", kernel.boundary);

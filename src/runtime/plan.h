@@ -18,11 +18,9 @@ struct PlannedBuffer {
 };
 
 struct PlannedKernel {
-  std::string kind;  ///< `map`, `reduce` or `scan`.
-  std::string entry;
-  std::string source;
-  std::vector<Argument> arguments;
-  Launch launch;
+  std::string kind;  ///< `map`, `reduce`, `scan`, `sort`, `contract` or `attention`.
+  Schedule schedule;
+  int64_t workspace_place = 0;  ///< The byte offset of the schedule's workspace among the temporaries.
 
   std::vector<BufferId> reads;
   std::vector<BufferId> writes;
@@ -30,6 +28,8 @@ struct PlannedKernel {
   std::string boundary;  ///< Why it is not part of a later kernel; empty if it only writes results.
   int64_t bytes_moved = 0;
   int64_t flops = 0;
+
+  std::string source() const;  ///< Of every stage.
 };
 
 /// A program for one target and one set of shapes, complete but for its machine code.

@@ -9,7 +9,7 @@
 namespace thor {
 namespace {
 
-constexpr int64_t kAlignment = 64;
+constexpr int64_t kAlignment = 256;  // What NVIDIA's libraries ask of a workspace.
 
 /// The lowest offset at which `bytes` fit between the `live` spans, which map starts to ends.
 int64_t first_fit(const std::map<int64_t, int64_t>& live, int64_t bytes) {
@@ -31,14 +31,20 @@ void place_temporaries(Plan& plan) {
 
   const auto is_temporary = [&](BufferId id) { return plan.buffers[id].role == PlannedBuffer::Role::Temporary; };
   std::map<int64_t, int64_t> live;
+  const auto place = [&](int64_t bytes) {
+    bytes = round_up(bytes, kAlignment);
+    const int64_t offset = first_fit(live, bytes);
+    if (__builtin_add_overflow(offset, bytes, &live[offset])) throw std::bad_alloc();
+    plan.peak_bytes = std::max(plan.peak_bytes, offset + bytes);
+    return offset;
+  };
   for (size_t step = 0; step < plan.kernels.size(); ++step) {
-    const PlannedKernel& kernel = plan.kernels[step];
-    for (const BufferId id : kernel.writes) {
-      if (!is_temporary(id)) continue;
-      const int64_t bytes = round_up(plan.buffers[id].type.bytes(), kAlignment);
-      const int64_t offset = plan.buffers[id].place = first_fit(live, bytes);
-      if (__builtin_add_overflow(offset, bytes, &live[offset])) throw std::bad_alloc();
-      plan.peak_bytes = std::max(plan.peak_bytes, offset + bytes);
+    PlannedKernel& kernel = plan.kernels[step];
+    for (const BufferId id : kernel.writes)
+      if (is_temporary(id)) plan.buffers[id].place = place(plan.buffers[id].type.bytes());
+    if (kernel.schedule.workspace_bytes > 0) {
+      kernel.workspace_place = place(kernel.schedule.workspace_bytes);
+      live.erase(kernel.workspace_place);
     }
     for (const auto* ids : {&kernel.writes, &kernel.reads})
       for (const BufferId id : *ids)

@@ -64,6 +64,17 @@ void bind_graph(nb::module_& module) {
       .def("reduce", [](Graph& graph, NodeId source, Reduction kind,
                         Axes axes) { return graph.reduce(source, kind, std::move(axes)); })
       .def("scan", &Graph::scan)
+      .def("sort", [](Graph& graph, NodeId source, int axis, bool descending,
+                      bool positions) { return graph.sort(source, {axis, descending, positions}); })
+      .def("contract", &Graph::contract)
+      .def("attention", &Graph::attention)
+      .def("convolve",
+           [](Graph& graph, NodeId input, NodeId weight, Shape strides, Shape before, Shape after, Shape dilations,
+              Dim groups) {
+             return graph.convolve(
+                 input, weight,
+                 {std::move(strides), std::move(before), std::move(after), std::move(dilations), groups});
+           })
       .def("add_output", &Graph::add_output)
       .def("overwrite_input", &Graph::overwrite_input)
       .def("__str__", [](const Graph& graph) { return to_string(graph); });

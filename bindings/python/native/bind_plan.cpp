@@ -15,9 +15,9 @@ namespace thor::python {
 void bind_plan(nb::module_& module) {
   const auto unlocked = nb::call_guard<WithoutGil>();
 
-  nb::class_<PlannedKernel>(module, "Kernel", "One launch in a plan.")
-      .def_ro("kind", &PlannedKernel::kind, "`map`, `reduce` or `scan`.")
-      .def_ro("source", &PlannedKernel::source, "LLVM IR or CUDA C++.")
+  nb::class_<PlannedKernel>(module, "Kernel", "One fused step of a plan.")
+      .def_ro("kind", &PlannedKernel::kind, "`map`, `reduce`, `scan`, `sort`, `contract` or `attention`.")
+      .def_prop_ro("source", &PlannedKernel::source, "LLVM IR or CUDA C++.")
       .def_ro("bytes_moved", &PlannedKernel::bytes_moved, "Bytes read and written.")
       .def_ro("flops", &PlannedKernel::flops, "Arithmetic operations.")
       .def("__repr__",

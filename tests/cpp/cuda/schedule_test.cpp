@@ -6,17 +6,17 @@ namespace thor::cuda {
 namespace {
 
 /// The kernel that negates an input, or else sums its rows.
-PlannedKernel only_kernel(const Shape& shape, Passing passing, bool sums = false) {
+Stage only_kernel(const Shape& shape, Passing passing, bool sums = false) {
   Graph graph;
   const NodeId input = graph.input({DType::F32, shape}, row_major_strides(shape), passing);
   const NodeId result = sums ? graph.reduce(input, Reduction::Sum, {1}) : graph.elementwise(Op::Negative, {input});
   graph.add_output(result, row_major_strides(graph[result].type.shape));
   const Plan plan = make_plan(graph, backend(90));
   CHECK_EQ(plan.kernels.size(), size_t{1});
-  return plan.kernels[0];
+  return plan.kernels[0].schedule.stages.at(0);
 }
 
-bool loads_vectors(const PlannedKernel& kernel) { return kernel.source.find("const float4") != std::string::npos; }
+bool loads_vectors(const Stage& kernel) { return kernel.source.find("const float4") != std::string::npos; }
 
 TEST(only_an_input_known_to_be_aligned_is_read_in_vectors) {
   for (const bool sums : {false, true}) {

@@ -22,7 +22,7 @@ struct EchoBackend final : Backend {
 
   std::string name() const override { return "echo"; }
   const CostModel& cost_model() const override { throw InternalError("unused"); }
-  ScheduledKernel schedule(std::span<const kernel::Nest>, const CompileOptions&) const override { return {}; }
+  Schedule schedule(std::span<const kernel::Nest>, const CompileOptions&) const override { return {}; }
   std::string emit(const kernel::Kernel&) const override { return {}; }
   std::string compiler_identity() const override { return identity; }
   std::string compile(std::string_view source) const override {
@@ -87,7 +87,7 @@ struct EchoDevice final : Device {
 
   Plan plan_of(const std::vector<std::string>& sources) const {
     Plan plan{.backend = &echo};
-    for (const std::string& source : sources) plan.kernels.push_back({.source = source});
+    for (const std::string& source : sources) plan.kernels.push_back({.schedule = {{{.source = source}}}});
     return plan;
   }
 };
@@ -105,11 +105,11 @@ TEST(each_kind_of_argument_reaches_its_slot) {
   Plan plan = device.plan_of({"sum", "sum", "sum"});
   plan.buffers = {{Role::Input, 1, {DType::U16}}, {Role::Temporary, 64}, {Role::Output, 0}, {Role::Output, 1}};
   plan.peak_bytes = 128;
-  plan.kernels[0].arguments = {{Kind::Buffer, 2}, {Kind::Scalar, 0}};
-  plan.kernels[0].arguments.resize(1002, {Kind::Literal, 3});  // More than fit on the stack.
-  plan.kernels[1].arguments = {{Kind::Buffer, 3}, {Kind::Buffer, 1}, {Kind::Buffer, 0}};
-  plan.kernels[2].arguments = {{Kind::Buffer, 2}};
-  plan.kernels[2].launch.tasks = 0;
+  plan.kernels[0].schedule.stages[0].arguments = {{Kind::Buffer, 2}, {Kind::Scalar, 0}};
+  plan.kernels[0].schedule.stages[0].arguments.resize(1002, {Kind::Literal, 3});  // More than fit on the stack.
+  plan.kernels[1].schedule.stages[0].arguments = {{Kind::Buffer, 3}, {Kind::Buffer, 1}, {Kind::Buffer, 0}};
+  plan.kernels[2].schedule.stages[0].arguments = {{Kind::Buffer, 2}};
+  plan.kernels[2].schedule.stages[0].launch.tasks = 0;
 
   uint16_t scalar[] = {7, 0xFFFF, 0xFFFF, 0xFFFF};
   uint64_t results[2] = {};
@@ -129,7 +129,7 @@ TEST(a_bad_index_is_reported_on_every_run_and_leaks_nothing) {
     device.host = host;
     Plan plan = device.plan_of({"fault"});
     plan.peak_bytes = 64;
-    plan.kernels[0].arguments = {{Kind::Status}, {Kind::Literal, -4}, {Kind::Literal, 3}};
+    plan.kernels[0].schedule.stages[0].arguments = {{Kind::Status}, {Kind::Literal, -4}, {Kind::Literal, 3}};
     const Executable executable(plan, device);
     for (int run = 0; run < 2; ++run) {
       CHECK_THROWS(IndexError, "index -4 is out of bounds for an axis of size 3", executable.run({}, {}));
