@@ -1,20 +1,36 @@
 # Each target works alone in a fresh clone, given Python 3.10+ and a C++20 compiler.
+# `wheels` needs only micromamba, and `test-packaging` needs all three.
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 # Passed on to pytest or the benchmarks: make bench ARGS="--workloads softmax"
 ARGS ?=
+# The Python that `make wheels` builds for. The wheels for 3.12 serve every later one.
+WHEEL_PYTHON ?= 3.12
+# Compiled GPU kernels and, where ccache is installed, objects: shared by all the builds below.
+export THOR_BUILD_CACHE ?= $(CURDIR)/build/cache
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(JOBS)
+# Otherwise each Python would choose the compiler that it was built with.
+export CXX
 
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# Locked, because CI makes several targets at once.
+PIP := flock .venv $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILD := build/editable
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+SAME_AT_EVERY_LEVEL := benchmark_tools captures command_line cuda_* errors faults_calls jit lazy promotion tracing
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-CXX_FILES := $(shell find src bindings tests -name '*.cpp' -o -name '*.h')
-# Folders are here so that deleting a file causes a rebuild.
-BUILD_INPUTS := $(shell find src bindings tests/cpp -name __pycache__ -prune -o -path bindings/python/src -prune -o -print)
+CONDA := build/conda
+TRIPLE := $(shell uname -m)-conda-linux-gnu
+CONDA_PLATFORM := $(subst x86_64,64,linux-$(shell uname -m))
 
-.PHONY: demo test test-frameworks bench lint format install clean
+CXX_FILES := $(shell find src kernels bindings tests -name '*.cpp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+# Folders are here so that deleting a file causes a rebuild.
+BUILD_INPUTS := CMakeLists.txt bindings/python/CMakeLists.txt $(wildcard cmake/*.cmake) \
+  $(shell find src kernels bindings/python/native tests/cpp -name __pycache__ -prune -o -print)
+
+.PHONY: demo test test-cpu-level test-frameworks test-packaging bench wheels lint lint-style lint-tidy format install clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-builtin-rules
 
@@ -22,27 +38,43 @@ demo: install .venv/has-demo
 	$(BIN)/python examples/photographs.py
 	$(BIN)/python examples/digits.py
 
-test: install .venv/has-test
-	$(BIN)/cmake --build $(BUILD) --parallel $(JOBS) --target thor_tests
-	$(BUILD)/tests/cpp/thor_tests
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+test: $(BUILD)/tests/cpp/thor_tests .venv/has-test
+	$<
+	$(PYTEST) $(ARGS)
+
+# The tests that depend on the CPU's instructions: THOR_CPU_ISA=x86-64-v2 make test-cpu-level
+test-cpu-level: $(BUILD)/tests/cpp/thor_tests .venv/has-test
+	$<
+	$(PYTEST) $(SAME_AT_EVERY_LEVEL:%=--ignore-glob='*/test_%.py') $(ARGS)
 
 test-frameworks: install .venv/has-test .venv/has-frameworks
 	$(BIN)/python -m pytest tests/frameworks $(ARGS)
 
+test-packaging: wheels $(CONDA)/python3.12/has-packaging $(CONDA)/python3.10/has-release \
+    $(CONDA)/python3.13/created $(CONDA)/linters/created
+	$(CONDA)/python3.12/bin/python -m pytest tests/packaging $(ARGS)
+
+wheels: $(CONDA)/toolchain/created $(CONDA)/python$(WHEEL_PYTHON)/has-release
+	CXX=$(CURDIR)/$(CONDA)/toolchain/bin/$(TRIPLE)-g++ tools/build-wheels $(CONDA)/python$(WHEEL_PYTHON)/bin/python
+
 bench: install .venv/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# The CUDA stubs are built by pytest, so CMake has no flags to give clang-tidy for them.
-lint: .venv/has-build .venv/has-lint
+lint: lint-style lint-tidy
+
+lint-style: .venv/has-build .venv/has-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/mypy
-	$(BIN)/cmake -S . -B build/lint -G Ninja --log-level=WARNING -DTHOR_BUILD_TESTS=ON \
+
+# The CUDA stubs are built by pytest, so CMake has no flags to give clang-tidy for them.
+lint-tidy: .venv/has-build .venv/has-lint
+	$(BIN)/cmake -S . -B build/lint -G Ninja --log-level=WARNING -DTHOR_BUILD_TESTS=ON -DTHOR_SM_ARCHS=89 \
 	  -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
+	$(BIN)/cmake --build build/lint --target thor_sm89  # Its source includes a generated file.
 	@echo clang-tidy; printf '%s\n' $(filter-out tests/python/%,$(filter %.cpp,$(CXX_FILES))) \
-	  | xargs -P $(JOBS) -n 4 $(BIN)/clang-tidy --quiet -p build/lint
+	  | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p build/lint
 
 format: .venv/has-lint
 	$(BIN)/ruff check --fix-only
@@ -53,12 +85,16 @@ format: .venv/has-lint
 install: $(BUILD)/installed
 
 clean:
-	rm -rf .venv build
+	rm -rf .venv build bindings/python/dist bindings/python/wheelhouse
 
-$(BUILD)/installed: .venv/has-build CMakeLists.txt $(BUILD_INPUTS)
+$(BUILD)/installed: .venv/has-build $(BUILD_INPUTS)
 	@echo "Building Thor. The first time takes a few minutes."
-	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(PIP) --no-build-isolation --editable . -C build-dir=$(BUILD) \
+	$(PIP) --no-build-isolation --editable . -C build-dir=$(BUILD) \
 	  -C build.targets=_thor -C cmake.define.THOR_BUILD_TESTS=ON
+	@touch $@
+
+$(BUILD)/tests/cpp/thor_tests: $(BUILD)/installed
+	$(BIN)/cmake --build $(BUILD) --target thor_tests
 	@touch $@
 
 # One dependency group of pyproject.toml.
@@ -69,4 +105,34 @@ $(BUILD)/installed: .venv/has-build CMakeLists.txt $(BUILD_INPUTS)
 .venv/created:
 	$(PYTHON) -m venv .venv
 	$(PIP) 'pip>=25.1'
+	@touch $@
+
+# $(call from_conda_forge,PACKAGES) makes the environment that holds the target.
+define from_conda_forge
+@command -v micromamba >/dev/null || { echo "This needs micromamba on the PATH. It is a single file: see" \
+  "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"; exit 1; }
+rm -rf $(@D)
+micromamba create --quiet --yes --override-channels --channel conda-forge --prefix $(CURDIR)/$(@D) $(1)
+endef
+
+$(CONDA)/toolchain/created:
+	$(call from_conda_forge,gxx_$(CONDA_PLATFORM)=13 sysroot_$(CONDA_PLATFORM)=2.28)
+	rm -f $(@D)/lib/gcc/*/*/specs  # It would put this folder in every library's RPATH.
+	@touch $@
+
+$(CONDA)/linters/created:
+	$(call from_conda_forge,actionlint shellcheck)
+	@touch $@
+
+.PRECIOUS: $(CONDA)/python%/created
+$(CONDA)/python%/created:
+	$(call from_conda_forge,python=$* 'pip>=25.1')
+	@touch $@
+
+$(CONDA)/python%/has-release: pyproject.toml $(CONDA)/python%/created
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --group release
+	@touch $@
+
+$(CONDA)/python%/has-packaging: pyproject.toml $(CONDA)/python%/created
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --group packaging
 	@touch $@

@@ -1,11 +1,13 @@
 # Two ways to make a build cheaper. Neither changes what is built.
 
-# Parsing the standard library is over a third of the work of a build from nothing, so pyproject.toml turns this on.
+# Parsing the standard library is about a quarter of the work of a build from nothing, so pyproject.toml turns this on.
 option(THOR_PRECOMPILE_HEADERS "Parse the standard library once for each target" OFF)
 
 function(thor_precompile_headers target)
   if(THOR_PRECOMPILE_HEADERS)
-    target_precompile_headers(${target} PRIVATE "${PROJECT_SOURCE_DIR}/cmake/standard_library.h")
+    target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <bit> <charconv> <cmath> <cstdint>
+                              <cstring> <functional> <limits> <map> <memory> <mutex> <numeric> <optional> <ranges> <set>
+                              <span> <stdexcept> <string> <string_view> <unordered_map> <utility> <variant> <vector>)
   endif()
 endfunction()
 
@@ -16,7 +18,8 @@ if(THOR_BUILD_CACHE)
   set(THOR_KERNEL_CACHE "${THOR_BUILD_CACHE}/kernels")
   find_program(THOR_CCACHE ccache)
   if(THOR_CCACHE)
+    # Paths are made relative, a miss costs no extra preprocessing, and the precompiled header is allowed.
     set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_DIR=${THOR_BUILD_CACHE}/objects" "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}"
-        CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_ctime,include_file_mtime "${THOR_CCACHE}")
+        CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros "${THOR_CCACHE}")
   endif()
 endif()
