@@ -1,13 +1,16 @@
 #include "compiler.h"
 
+#include <functional>
 #include <utility>
 
 #include "fusion/planner.h"
 #include "fusion/program.h"
 #include "ir/printer.h"
+#include "passes/expand_convolutions.h"
 #include "passes/expand_thin_contractions.h"
 #include "passes/fold_constants.h"
 #include "passes/fold_views.h"
+#include "passes/recognize_attention.h"
 #include "passes/reduce_strength.h"
 #include "passes/share_duplicates.h"
 #include "passes/split_reductions.h"
@@ -46,9 +49,11 @@ Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions
   const CostModel& model = backend.cost_model();
   Graph graph = shown("trace", traced);
   graph = shown("fold-constants", fold_constants(graph));  // First: later stages assume that nothing is empty.
+  graph = shown("expand-convolutions", expand_convolutions(graph, std::bind_front(&Backend::convolves, &backend)));
   graph = shown("expand-thin-contractions", expand_thin_contractions(graph));
   graph = shown("fold-views", fold_views(graph));
   graph = shown("reduce-strength", reduce_strength(graph));
+  graph = shown("recognize-attention", recognize_attention(graph, model));  // Before its reductions are split.
   graph = shown("split-wide-concats", split_wide_concats(graph));
   graph = shown("split-reductions", split_reductions(graph, model));
   graph = shown("share-duplicates", share_duplicates(graph));  // Last, since the others expose duplicates.
