@@ -36,7 +36,7 @@ ANYWHERE = [
     (lambda x, y: y.__iadd__(0.5), TypeError, "add", "(5,)", "same_kind"),
     (lambda x, y: x.astype(complex), TypeError, "astype", "complex128", "(3, 4)"),
     (lambda x, y: x * 1j, TypeError, "multiply", "complex128", "(3, 4)"),
-    (lambda x, y: x @ x.T, TypeError, "matmul", "(3, 4)", "(4, 3)"),
+    (lambda x, y: x @ y, ValueError, "matmul", "(3, 4)", "(5,)"),
     (lambda x, y: np.sort(x), TypeError, "numpy.sort", "(3, 4)"),
     (lambda x, y: x.argsort(), TypeError, "argsort", "(3, 4)"),
     (lambda x, y: np.fft.fft(x), TypeError, "numpy.fft.fft", "(3, 4)"),
@@ -119,7 +119,7 @@ def test_an_argument_that_contains_itself():
         (lambda: thor.jit(np.negative, device="tpu")(X), ValueError, "tpu"),
         (lambda: thor.jit(np.negative).plan(X, target="riscv"), ValueError, "riscv"),
         (lambda: thor.spec((-1, 2), "float32"), ValueError, "(-1, 2)"),
-        (lambda: thor.matmul, AttributeError, "matmul"),
+        (lambda: thor.busday_count, AttributeError, "busday_count"),
         (lambda: thor.grad, AttributeError, "grad"),
     ],
 )

@@ -23,6 +23,14 @@ NodeId view(Graph& graph, NodeId source, Shape shape, const std::vector<Coordina
   return graph.view(source, std::move(shape), std::move(maps));
 }
 
+/// Each of `maps` is an offset and a step for every result axis.
+NodeId affine_view(Graph& graph, NodeId source, Shape shape, const std::vector<std::tuple<Dim, Shape>>& maps) {
+  std::vector<AxisMap> source_axes;
+  source_axes.reserve(maps.size());
+  for (const auto& [offset, steps] : maps) source_axes.push_back({offset, steps});
+  return graph.view(source, std::move(shape), std::move(source_axes));
+}
+
 void bind_enumerations(nb::module_& module) {
   nb::enum_<DType> dtypes(module, "DType");
   for (size_t k = 0; k < kDTypes.size(); ++k) dtypes.value(std::string(kDTypes[k].name).c_str(), static_cast<DType>(k));
@@ -57,6 +65,7 @@ void bind_graph(nb::module_& module) {
       .def("elementwise", &Graph::elementwise)
       .def("cast", &Graph::cast)
       .def("view", &view)
+      .def("affine_view", &affine_view)
       .def("reshape", &Graph::reshape)
       .def("concat", &Graph::concat)
       .def("update", &Graph::update)

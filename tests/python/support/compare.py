@@ -65,6 +65,11 @@ def pairwise_bound(terms, axis=None, keepdims=False):
     return np.log2(count) * min(epsilon(terms.dtype), epsilon(np.float32)) / 2 * magnitude + rounding
 
 
+def product_bound(magnitude, terms, dtype):
+    """The error of a sum of `terms` products whose sizes add up to `magnitude`, accumulated in at least float32."""
+    return (terms * min(epsilon(dtype), epsilon(np.float32)) + epsilon(dtype) / 2) * magnitude
+
+
 def memory_order(array):
     """The axes that have a choice of place, outermost first."""
     axes = [axis for axis in range(array.ndim) if array.shape[axis] > 1 and array.size > 0]

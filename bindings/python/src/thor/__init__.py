@@ -9,7 +9,7 @@ from math import e, inf, nan, pi
 
 import numpy as _np
 
-from thor import _dtypes, _thor
+from thor import _dtypes, _thor, nn
 from thor._array.tensor import Tensor
 from thor._info import build_info, devices, stats
 from thor._jit import jit
@@ -30,6 +30,7 @@ from thor._ops.creation import (
     zeros,
     zeros_like,
 )
+from thor._ops.einsum import einsum
 from thor._ops.elementwise import (
     abs,
     acos,
@@ -107,6 +108,7 @@ from thor._ops.elementwise import (
 from thor._ops.indexing import take, take_along_axis
 from thor._ops.inspection import can_cast, finfo, iinfo, isdtype, result_type
 from thor._ops.joining import concat, diff, pad, repeat, roll, stack, tile
+from thor._ops.products import matmul, tensordot, vecdot
 from thor._ops.reductions import (
     all,
     any,
@@ -206,6 +208,7 @@ __all__ = [
     "diff",
     "divide",
     "e",
+    "einsum",
     "empty",
     "empty_like",
     "equal",
@@ -253,6 +256,7 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "matmul",
     "matrix_transpose",
     "max",
     "maximum",
@@ -266,6 +270,7 @@ __all__ = [
     "negative",
     "newaxis",
     "nextafter",
+    "nn",
     "not_equal",
     "ones",
     "ones_like",
@@ -302,6 +307,7 @@ __all__ = [
     "take_along_axis",
     "tan",
     "tanh",
+    "tensordot",
     "tile",
     "tril",
     "triu",
@@ -312,6 +318,7 @@ __all__ = [
     "uint64",
     "unstack",
     "var",
+    "vecdot",
     "where",
     "zeros",
     "zeros_like",

@@ -71,6 +71,11 @@ def widened(dtype: DType) -> DType:
     return FLOAT32 if dtype.itemsize < 4 and is_float(dtype) else dtype
 
 
+def unpacked(dtype: DType) -> DType:
+    """The dtype in which a contraction takes operands of `dtype`: float8 is only for storage."""
+    return widened(dtype) if dtype.itemsize == 1 else dtype
+
+
 def integer_range(dtype: DType) -> range:
     bits = 8 * dtype.itemsize
     return range(1 << bits) if dtype.kind == "u" else range(-(1 << bits - 1), 1 << bits - 1)

@@ -120,6 +120,7 @@ class Tensor(Storage):
     copy = _method(np.ndarray.copy)
     cumprod = _method(np.cumprod)
     cumsum = _method(np.cumsum)
+    dot = _method(np.dot)
     fill = _method(np.ndarray.fill)
     flatten = _method(np.ndarray.flatten)
     max = _method(np.max)

@@ -123,6 +123,15 @@ def view(node: Node, shape: Shape, coordinates: Coordinates) -> Node:
     return Node("view", (node,), coordinates, shape, node.dtype)
 
 
+def affine_view(node: Node, shape: Shape, offsets: Sequence[int], steps: Sequence[dict[int, int]]) -> Node:
+    """A view in which several axes may run along one of `node`. Each of `steps` maps such axes to their steps."""
+    maps = [
+        (offset, tuple(own.get(axis, 0) for axis in range(len(shape))))
+        for offset, own in zip(offsets, steps, strict=True)
+    ]
+    return Node("affine_view", (node,), tuple(maps), shape, node.dtype)
+
+
 def broadcasting(source: Shape, shape: Shape) -> Coordinates:
     first = len(shape) - len(source)
     return tuple((0, axis, 1) if extent == shape[axis] else (0, FIXED, 0) for axis, extent in enumerate(source, first))
@@ -188,6 +197,16 @@ def reduce(node: Node, kind: str, axes: tuple[int, ...]) -> Node:
 
 def scan(node: Node, kind: str, axis: int) -> Node:
     return Node("scan", (node,), (kind, axis), node.shape, node.dtype)
+
+
+def contract(left: Node, right: Node, left_axes: Sequence[int], right_axes: Sequence[int], shape: Shape) -> Node:
+    """Each operand axis names the result axis that runs along it, or is `~k` if it is the `k`th summed axis."""
+    return Node("contract", (left, right), (tuple(left_axes), tuple(right_axes)), shape, left.dtype)
+
+
+def convolve(x: Node, weight: Node, options: tuple[Shape, ...], groups: int, shape: Shape) -> Node:
+    """`options` are the strides, the padding before and after, and the dilations."""
+    return Node("convolve", (x, weight), (*options, groups), shape, x.dtype)
 
 
 def with_extent(shape: Shape, axis: int, extent: int) -> Shape:

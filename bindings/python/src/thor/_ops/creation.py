@@ -192,6 +192,12 @@ def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = None, order: str 
 implements(np.identity)(lambda n, dtype=None: eye(n, dtype=dtype))
 
 
+@implements(np.tri)
+def _tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
+    rows, columns = (max(extent, 0) for extent in convert.as_integers((N, N if M is None else M)))
+    return (_diagonals(rows, columns) <= k).astype(FLOAT64 if dtype is None else dtype)  # type: ignore[no-any-return]
+
+
 def _triangle(name: str, x: Any, k: int, lower: bool) -> Tensor:
     x = convert.as_tensor(x, name)
     if x.ndim == 0:

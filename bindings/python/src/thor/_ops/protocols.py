@@ -54,8 +54,3 @@ def _missing_attribute(x: Tensor, name: str) -> Any:
     if hasattr(np, name) and getattr(np, name) in IMPLEMENTATIONS:
         return functools.partial(getattr(np, name), x)
     return functools.partial(on_constants, f"ndarray.{name}", attribute, x)
-
-
-@implements(np.matmul)
-def _matmul(a: Any, b: Any, /, **options: Any) -> Any:
-    return on_constants("matmul", np.matmul, a, b, **options)

@@ -69,14 +69,14 @@ def apply(
     order: str = "K",
     subok: bool = True,
 ) -> Tensor:
-    loop = _find_loop(name, numpy_ufunc, operands, dtype, casting)
+    loop = find_loop(name, numpy_ufunc, operands, dtype, casting)
     shape = convert.common_shape(operands, name)
     mask = None if where is True else convert.as_tensor(where, name)
     if mask is not None:
         shape = convert.common_shape([*operands, mask], name)
     if out is not None:
         (out,) = out if isinstance(out, tuple) else (out,)
-        shape = _check_destination(name, out, shape, loop[-1], casting)
+        shape = check_destination(name, out, shape, loop[-1], casting)
 
     node = compute(*[convert.as_node(x, kind, shape, name) for x, kind in zip(operands, loop, strict=False)])
 
@@ -87,7 +87,7 @@ def apply(
     return convert.result(node, layout if order == "K" else Tensor(node, layout)._order(order), out, name)
 
 
-def _find_loop(name: str, ufunc: Any, operands: Sequence[Operand], dtype: Any, casting: Any) -> tuple[DType, ...]:
+def find_loop(name: str, ufunc: Any, operands: Sequence[Operand], dtype: Any, casting: Any) -> tuple[DType, ...]:
     """The dtypes that the operands are cast to, then the result's."""
     kinds = [x._node.dtype if type(x) is Tensor else int if type(x) is int else float for x in operands]
     # A dtype compares equal to the Python type that converts to it, so the key must say which are weak.
@@ -105,7 +105,7 @@ def _find_loop(name: str, ufunc: Any, operands: Sequence[Operand], dtype: Any, c
     return loop
 
 
-def _check_destination(name: str, out: Any, shape: nodes.Shape, dtype: DType, casting: Any) -> nodes.Shape:
+def check_destination(name: str, out: Any, shape: nodes.Shape, dtype: DType, casting: Any) -> nodes.Shape:
     if not isinstance(out, (Tensor, np.ndarray)):
         raise TypeError(f"{name}: out must be an array, not {describe(out)}.")
     if out.dtype is not dtype and not np.can_cast(dtype, out.dtype, casting):

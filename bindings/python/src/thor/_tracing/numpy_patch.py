@@ -31,12 +31,12 @@ if TYPE_CHECKING:
     from thor._tracing.trace import Trace
 
 #: With the position of each one's `dtype` parameter.
-_FORMULAS = {"zeros": 1, "ones": 1, "empty": 1, "full": 2, "arange": 3, "linspace": 5, "eye": 3, "identity": 1}
+_FORMULAS = dict(zeros=1, ones=1, empty=1, full=2, arange=3, linspace=5, eye=3, identity=1, tri=3)  # noqa: C408
 _CONVERSIONS = dict.fromkeys(("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray"), 1)
 #: These dispatch on a tensor, but would make a scratch array of NumPy's from a list or a constant.
 _COPIES = {"zeros_like": 1, "ones_like": 1, "empty_like": 1, "full_like": 2}
 #: NumPy computes these, and the result becomes a constant.
-_TABLES = dict.fromkeys(("tri", "indices", "fromiter", "fromfunction", "logspace", "geomspace"))
+_TABLES = dict.fromkeys(("indices", "fromiter", "fromfunction", "logspace", "geomspace"))
 #: These are replaced only where they are called at once, since `np.float32` is also a dtype.
 _SCALAR_TYPES = ("bool_", *(dtype.name for dtype in _dtypes.NATIVE))
 _REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax")
