@@ -92,25 +92,29 @@ std::optional<Index> as_affine(const Expressions& exprs, ExprId id, int depth) {
   return result;
 }
 
-/// Adds the bounds that follow from `low + gap <= high`.
-void add_order(const Expressions& exprs, ExprId low, ExprId high, Dim gap, std::vector<Index>& bounds) {
+/// Adds the bounds that `low + gap <= high` amounts to, if it does amount to some.
+bool add_order(const Expressions& exprs, ExprId low, ExprId high, Dim gap, std::vector<Index>& bounds) {
   const bool is_distance = exprs[low].kind == ExprKind::Elementwise && exprs[low].op == Op::Abs;
   const std::optional<Index> a = as_affine(exprs, is_distance ? exprs[low].operands[0] : low, 0);
   const std::optional<Index> b = as_affine(exprs, high, 0);
-  if (!a || !b) return;
+  if (!a || !b) return false;
   bounds.push_back(*b - *a + -gap);
   if (is_distance) bounds.push_back(*b + *a + -gap);
+  return true;
 }
 
-void add_bounds(const Expressions& exprs, ExprId condition, bool holds, int depth, std::vector<Index>& bounds) {
+/// Returns whether the bounds that it adds say all that `condition` does.
+bool add_bounds(const Expressions& exprs, ExprId condition, bool holds, int depth, std::vector<Index>& bounds) {
   const Expr& expr = exprs[condition];
-  if (expr.kind != ExprKind::Elementwise || depth == kDeepest) return;
-  if (expr.op == Op::Not || expr.op == (holds ? Op::And : Op::Or))
-    for (const ExprId operand : expr.operands)
-      add_bounds(exprs, operand, holds != (expr.op == Op::Not), depth + 1, bounds);
+  if (expr.kind != ExprKind::Elementwise || depth == kDeepest) return false;
   if (expr.op == Op::Less || expr.op == Op::LessEqual)
-    add_order(exprs, expr.operands[holds ? 0 : 1], expr.operands[holds ? 1 : 0], holds == (expr.op == Op::Less) ? 1 : 0,
-              bounds);
+    return add_order(exprs, expr.operands[holds ? 0 : 1], expr.operands[holds ? 1 : 0],
+                     holds == (expr.op == Op::Less) ? 1 : 0, bounds);
+  if (expr.op != Op::Not && expr.op != (holds ? Op::And : Op::Or)) return false;
+  bool is_complete = true;
+  for (const ExprId operand : expr.operands)
+    is_complete &= add_bounds(exprs, operand, holds != (expr.op == Op::Not), depth + 1, bounds);
+  return is_complete;
 }
 
 }  // namespace
@@ -123,6 +127,11 @@ std::vector<Index> bounds_of(const Expressions& exprs, const Mask& mask) {
   std::vector<Index> bounds;
   add_bounds(exprs, mask.condition, mask.keeps, 0, bounds);
   return bounds;
+}
+
+bool equals_its_bounds(const Expressions& exprs, const Mask& mask) {
+  std::vector<Index> bounds;
+  return add_bounds(exprs, mask.condition, mask.keeps, 0, bounds);
 }
 
 }  // namespace thor::kernel

@@ -53,5 +53,7 @@ std::vector<Mask> find_masks(const Expressions& exprs, const Attention& attentio
 /// Sums of counters that are all at least zero wherever `mask` keeps a score. Their coefficients may differ between
 /// nests that share a kernel. A tile is ruled out if one of them is negative all over it.
 std::vector<Index> bounds_of(const Expressions& exprs, const Mask& mask);
+/// Whether `mask` keeps every score that meets all of those bounds.
+bool equals_its_bounds(const Expressions& exprs, const Mask& mask);
 
 }  // namespace thor::kernel
