@@ -85,6 +85,12 @@ class Emitter {
                   parameters, code_);
   }
 
+  std::string run_as_method() {
+    ++depth_;
+    emit_body(kernel_.body);
+    return code_;
+  }
+
  private:
   /// Moves the lanes in [first, first + count) of a load or store.
   using Transfer = std::function<void(const std::string& address, int first, int count)>;
@@ -347,5 +353,6 @@ class Emitter {
 }  // namespace
 
 std::string emit_cuda(const Kernel& kernel) { return Emitter(kernel).run(); }
+std::string emit_method_body(const Kernel& kernel) { return Emitter(kernel).run_as_method(); }
 
 }  // namespace thor::cuda

@@ -12,4 +12,7 @@ namespace thor::cuda {
 /// allows, up to 128 bits.
 std::string emit_cuda(const kernel::Kernel& kernel);
 
+/// Only the statements of `kernel`, for a method of a struct in which `p0`, `p1`, ... name its slots.
+std::string emit_method_body(const kernel::Kernel& kernel);
+
 }  // namespace thor::cuda
