@@ -24,6 +24,7 @@ include(cmake/ThorBuildRecord.cmake)
 
 add_subdirectory(src)
 add_subdirectory(bindings/python)
+add_subdirectory(kernels)
 if(THOR_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)

@@ -5,6 +5,7 @@
 #include "cpu/llvm_compiler.h"
 #include "cpu/llvm_emitter.h"
 #include "cpu/schedule/schedule.h"
+#include "cpu/sort/sort.h"
 #include "fusion/cost_model.h"
 
 namespace thor::cpu {
@@ -33,6 +34,9 @@ class CpuBackend final : public Backend {
   const CostModel& cost_model() const override { return kCostModel; }
   Schedule schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const override {
     return {{stage_of(cpu::schedule(sections, isa_, options))}};
+  }
+  Schedule sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) const override {
+    return schedule_sort(attrs, source, result);
   }
   std::string emit(const kernel::Kernel& kernel) const override { return emit_llvm(kernel, isa_); }
   std::string compile(std::string_view source) const override { return compile_llvm(source, isa_); }

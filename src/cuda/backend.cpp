@@ -5,6 +5,8 @@
 
 #include "cuda/emitter.h"
 #include "cuda/nvrtc.h"
+#include "cuda/routines/plain.h"
+#include "cuda/routines/sort.h"
 #include "cuda/schedule/schedule.h"
 #include "fusion/cost_model.h"
 #include "runtime/fork_guard.h"
@@ -13,32 +15,44 @@
 namespace thor::cuda {
 namespace {
 
-// Estimates from the published figures of recent GPUs, not measurements: a launch takes a few microseconds at a
-// terabyte or more a second, and a multiprocessor does about ten additions for each byte that it can fetch.
-constexpr CostModel kCostModel = {
-    .launch_bytes = 4e6,
-    .bytes_per_addition = 0.1,
-    .enough_rows = 128,
-    .enough_columns = 8 * 1024,
-    .longest_serial_row = 32 * 1024,
-    .longest_serial_column = 2048,
-    .longest_cached_column = 2048,
-    .cache_bytes = 32 << 20,
-    .chunk_elements = 8 * 1024,
-    .shortest_column_chunk = 128,
-    .contraction_tile = 128,
-    .widest_attention_head = 256,
-};
+CostModel cost_model_for(const Tuning& tuning) {
+  return {
+      .launch_bytes = tuning.launch_bytes,
+      .bytes_per_addition = tuning.bytes_per_addition,
+      .enough_rows = tuning.multiprocessors,
+      .enough_columns = 8 * 1024,
+      .longest_serial_row = 32 * 1024,
+      .longest_serial_column = 2048,
+      .longest_cached_column = 2048,
+      .cache_bytes = tuning.cache_bytes,
+      .chunk_elements = 8 * 1024,
+      .shortest_column_chunk = 128,
+      .contraction_tile = 128,
+      .widest_attention_head = 256,
+  };
+}
 
 class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(int sm) : sm_(sm) {}
 
   std::string name() const override { return format("sm_{}", sm_); }
-  const CostModel& cost_model() const override { return kCostModel; }
+
+  const CostModel& cost_model() const override {
+    const Tuning& tuning = architecture(sm_).tuning();
+    const ForkGuard no_fork;
+    std::call_once(has_cost_model_, [&] { cost_model_ = cost_model_for(tuning); });
+    return cost_model_;
+  }
 
   Schedule schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const override {
+    if (sections.size() == 1)
+      if (std::optional<Schedule> plain = schedule_if_plain(architecture(sm_), sections[0])) return *std::move(plain);
     return {{stage_of(schedule_for_gpu(sections, options))}};
+  }
+
+  Schedule sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) const override {
+    return schedule_sort(architecture(sm_), attrs, source, result);
   }
 
   std::string emit(const kernel::Kernel& kernel) const override { return emit_cuda(kernel); }
@@ -49,6 +63,9 @@ class CudaBackend final : public Backend {
 
  private:
   int sm_;
+  // Made at first use, so that naming a target does not load its backend.
+  mutable std::once_flag has_cost_model_;
+  mutable CostModel cost_model_;
 };
 
 }  // namespace

@@ -69,7 +69,7 @@ class Lowering {
 
   Memory memory(const Placement& place) const {
     const auto is_here = [&](const StoredNode& stored) { return stored_[stored.node].buffer == place.buffer; };
-    return {place.buffer, place.aligned, std::ranges::any_of(group_.stored, is_here)};
+    return {place.buffer, place.aligned, std::ranges::any_of(group_.stored, is_here), place.partial};
   }
 
   std::vector<Range> inner_loops(const Demand& where) const {

@@ -12,6 +12,7 @@ struct Placement {
   int32_t buffer = -1;
   Strides strides;
   bool aligned = false;
+  bool partial = false;  ///< See `kernel::Memory`.
 };
 
 /// The loop nest of one group. Both vectors are indexed by `NodeId`: `inputs` places each input, and `stored` each

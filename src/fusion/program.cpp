@@ -94,7 +94,8 @@ class ProgramLowering {
   }
 
   Placement temporary(NodeId node, const Axes& order) {
-    return {add_buffer(Role::Temporary, 0, node), dense_strides(graph_[node].type.shape, order), true};
+    return {add_buffer(Role::Temporary, 0, node), dense_strides(graph_[node].type.shape, order), true,
+            graph_[node].op == Op::Reduce};
   }
 
   Nest place_and_lower(GroupId id) {

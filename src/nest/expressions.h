@@ -33,6 +33,7 @@ struct Memory {
   int32_t id = 0;        ///< Its `BufferId` in the plan.
   bool aligned = false;  ///< Index zero is known to lie on a 16-byte boundary.
   bool written = false;  ///< This kernel stores to it.
+  bool partial = false;  ///< It is a temporary that a reduction filled.
   bool operator==(const Memory&) const = default;
 };
 

@@ -37,8 +37,11 @@ ANYWHERE = [
     (lambda x, y: x.astype(complex), TypeError, "astype", "complex128", "(3, 4)"),
     (lambda x, y: x * 1j, TypeError, "multiply", "complex128", "(3, 4)"),
     (lambda x, y: x @ y, ValueError, "matmul", "(3, 4)", "(5,)"),
-    (lambda x, y: np.sort(x), TypeError, "numpy.sort", "(3, 4)"),
-    (lambda x, y: x.argsort(), TypeError, "argsort", "(3, 4)"),
+    (lambda x, y: np.partition(x, 1), TypeError, "numpy.partition", "(3, 4)"),
+    (lambda x, y: x.argpartition(1), TypeError, "argpartition", "(3, 4)"),
+    (lambda x, y: np.sort(x, axis=2), np.exceptions.AxisError, "sort", "(3, 4)"),
+    (lambda x, y: x.argsort(kind="bubble"), ValueError, "argsort", "bubble"),
+    (lambda x, y: x.sort(order="name"), ValueError, "sort", "fields", "(3, 4)"),
     (lambda x, y: np.fft.fft(x), TypeError, "numpy.fft.fft", "(3, 4)"),
     (lambda x, y: np.add.outer(y, y), TypeError, "add.outer", "(5,)"),
 ]

@@ -115,6 +115,7 @@ NB_MODULE(_thor, module) {
     PyErr_SetExcInfo(error.type().inc_ref().ptr(), error.inc_ref().ptr(), PyException_GetTraceback(error.ptr()));
   });
   bind_devices(module);
+  bind_backends(module);
   bind_graph(module);
   bind_plan(module);
   bind_program(module);

@@ -31,6 +31,7 @@ inline PyArrayObject* as_array(nb::handle object) { return reinterpret_cast<PyAr
 /// Sets Python's error from a C++ exception.
 void raise_in_python(const std::exception_ptr& exception) noexcept;
 
+void bind_backends(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_program(nb::module_& module);

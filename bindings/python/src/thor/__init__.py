@@ -125,6 +125,7 @@ from thor._ops.reductions import (
     sum,
     var,
 )
+from thor._ops.sorting import argsort, sort
 from thor._ops.views import (
     broadcast_arrays,
     broadcast_to,
@@ -176,6 +177,7 @@ __all__ = [
     "arange",
     "argmax",
     "argmin",
+    "argsort",
     "asarray",
     "asin",
     "asinh",
@@ -294,6 +296,7 @@ __all__ = [
     "signbit",
     "sin",
     "sinh",
+    "sort",
     "spec",
     "sqrt",
     "square",

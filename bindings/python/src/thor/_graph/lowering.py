@@ -29,6 +29,7 @@ _RULES: dict[str, Callable[[_thor.Graph, Node, list[int]], int]] = {
     "contract": lambda graph, node, ids: graph.contract(ids[0], ids[1], *node.attributes),
     "convolve": lambda graph, node, ids: graph.convolve(ids[0], ids[1], *node.attributes),
     "scan": lambda graph, node, ids: graph.scan(ids[0], _REDUCTIONS[node.attributes[0]], node.attributes[1]),
+    "sort": lambda graph, node, ids: graph.sort(ids[0], *node.attributes),
 }
 
 

@@ -199,6 +199,10 @@ def scan(node: Node, kind: str, axis: int) -> Node:
     return Node("scan", (node,), (kind, axis), node.shape, node.dtype)
 
 
+def sort(node: Node, axis: int, descending: bool, positions: bool) -> Node:
+    return Node("sort", (node,), (axis, descending, positions), node.shape, INT64 if positions else node.dtype)
+
+
 def contract(left: Node, right: Node, left_axes: Sequence[int], right_axes: Sequence[int], shape: Shape) -> Node:
     """Each operand axis names the result axis that runs along it, or is `~k` if it is the `k`th summed axis."""
     return Node("contract", (left, right), (tuple(left_axes), tuple(right_axes)), shape, left.dtype)

@@ -12,5 +12,6 @@ from thor._ops import (  # noqa: F401
     products,
     protocols,
     reductions,
+    sorting,
     views,
 )

@@ -1,0 +1,1 @@
+"""The build step that turns the kernel templates into C++ data: `python -m generator`, in the folder above."""

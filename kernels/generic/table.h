@@ -1,0 +1,15 @@
+#pragma once
+
+#include "../common/tuning.h"
+#include "config.h"
+
+namespace thor {
+
+/// For a GPU with no backend.
+constexpr Tuning kTuning = {
+    .tile_items = kTileItems,
+    .largest_sort_team = kLargestSortTeam,
+    .radix_items = kRadixItems,
+};
+
+}  // namespace thor
