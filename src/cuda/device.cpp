@@ -168,8 +168,8 @@ class GpuFunction final : public Function {
     std::array<void*, 5> packed = {key(LaunchKey::BufferPointer), const_cast<uint64_t*>(parameters.data()),
                                    key(LaunchKey::BufferSize), &bytes, key(LaunchKey::End)};
     const ContextScope api = gpu_.enter();
-    api->check(api->launch(function_, static_cast<unsigned>(launch.tasks), 1, 1, launch.block_size, 1, 1, 0,
-                           Gpu::stream(), nullptr, bytes > 0 ? packed.data() : nullptr),
+    api->check(api->launch(function_, static_cast<unsigned>(launch.tasks), 1, 1, launch.block_size, 1, 1,
+                           launch.shared_bytes, Gpu::stream(), nullptr, bytes > 0 ? packed.data() : nullptr),
                "launching a kernel");
   }
 
