@@ -48,7 +48,7 @@ class CudaBackend final : public Backend {
   Schedule schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const override {
     if (sections.size() == 1)
       if (std::optional<Schedule> plain = schedule_if_plain(architecture(sm_), sections[0])) return *std::move(plain);
-    return {{stage_of(schedule_for_gpu(sections, options))}};
+    return schedule_for_gpu(sections, options, architecture(sm_).tuning(), *this);
   }
 
   Schedule sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) const override {

@@ -92,9 +92,6 @@ class Emitter {
   }
 
  private:
-  /// Moves the lanes in [first, first + count) of a load or store.
-  using Transfer = std::function<void(const std::string& address, int first, int count)>;
-
   template <typename... Args>
   void line(std::string_view pattern, const Args&... args) {
     code_.append(2 * depth_, ' ');
@@ -285,61 +282,84 @@ class Emitter {
     return index < instruction.operands.size() ? instruction.operands[index] : Value{};
   }
 
-  void emit_load(Value value, const Instruction& load) {
-    const DType element = load.type.dtype;
-    define(value, "", [&](int) { return literal({element, 0}); });
-    const Lanes& result = lanes(value);
-    const auto transfer = [&](const std::string& address, int first, int count) {
-      if (count == 1) return line("{} = *({});", result[first], address);
-      const Packet packet(element, count);
-      const std::string name = result[first] + "_packet";
-      line("const {} {} = *(const {}*)({});", packet.type(), name, packet.type(), address);
-      for (int index = 0; index < count; ++index) line("{} = {};", result[first + index], packet.unpack(name, index));
-    };
-    emit_access(load, load.type.lanes, operand_or_none(load, 2), load.immediates[0], transfer);
-  }
+  /// Lanes of a load or store that can move together.
+  struct Piece {
+    int first = 0;
+    Lanes addresses;
+    Lanes conditions;  ///< Empty if there is no mask.
 
-  void emit_store(const Instruction& store, Value mask, int64_t alignment) {
-    const Value value = store.operands[2];
-    const std::span<const std::string> elements = lanes(value);
-    const auto transfer = [&](const std::string& address, int first, int count) {
-      if (count == 1) return line("*({}) = {};", address, elements[first]);
-      const Packet packet(dtype(value), count);
-      line("*({}*)({}) = {};", packet.type(), address, packet.pack(elements.subspan(first, count)));
-    };
-    emit_access(store, static_cast<int>(elements.size()), mask, alignment, transfer);
-  }
+    int count() const { return static_cast<int>(addresses.size()); }
+    bool may_be_partial() const { return std::ranges::count(conditions, conditions.front()) < count(); }
+    std::string is_whole() const { return may_be_partial() ? join(conditions, " & ") : conditions.front(); }
+  };
 
-  /// Cuts an access into the widest packets that its alignment allows.
-  void emit_access(const Instruction& access, int count, Value mask, int64_t alignment, const Transfer& transfer) {
+  /// Cuts an access into the widest pieces that its alignment allows.
+  std::vector<Piece> pieces_of(const Instruction& access, Value mask, int64_t alignment) const {
     const Value buffer = access.operands[0];
     const Value offset = access.operands[1];
     const bool consecutive = lanes(offset).size() == 1;
-    const auto address = [&](int index) {
-      if (consecutive && index > 0) return format("{} + {} + {}", scalar(buffer), scalar(offset), index);
-      return format("{} + {}", scalar(buffer), lane(offset, index));
-    };
-    const auto guarded = [&](int first, int width) {
-      if (!mask) return transfer(address(first), first, width);
-      block(format("if ({})", lane(mask, first)), [&] { transfer(address(first), first, width); });
-    };
-
     // A local array stays in registers only if it is used element by element.
     const bool packs = consecutive && kernel_[buffer].opcode != Opcode::Local;
     const int widest =
         packs ? std::max<int>(1, std::min<int64_t>(alignment, kWidestAccess) / size_of(dtype(buffer))) : 1;
-    for (int first = 0, width = 1; first < count; first += width) {
-      width = static_cast<int>(std::bit_floor<unsigned>(std::min(widest, count - first)));
-      Lanes conditions;
-      for (int index = first; mask && index < first + width; ++index) conditions.push_back(lane(mask, index));
-      conditions.erase(std::unique(conditions.begin(), conditions.end()), conditions.end());
-      if (conditions.size() <= 1) {
-        guarded(first, width);
+    std::vector<Piece> pieces;
+    for (int index = 0; index < access.type.lanes;) {
+      Piece& piece = pieces.emplace_back(Piece{index});
+      const auto width = static_cast<int>(std::bit_floor<unsigned>(std::min(widest, access.type.lanes - index)));
+      for (; index < piece.first + width; ++index) {
+        const std::string further = consecutive && index > 0 ? format(" + {}", index) : "";
+        piece.addresses.push_back(format("({} + {}{})", scalar(buffer), lane(offset, index), further));
+        if (mask) piece.conditions.push_back(lane(mask, index));
+      }
+    }
+    return pieces;
+  }
+
+  /// A packet is unpacked outside any condition, so that nothing waits for it until a lane is used.
+  void emit_load(Value value, const Instruction& load) {
+    const DType element = load.type.dtype;
+    const Value mask = operand_or_none(load, 2);
+    Lanes elements;
+    for (const Piece& piece : pieces_of(load, mask, load.immediates[0])) {
+      Lanes singly;
+      for (int index = 0; index < piece.count(); ++index) {
+        const std::string read = "*" + piece.addresses[index];
+        singly.push_back(mask ? format("{} ? {} : {}", piece.conditions[index], read, literal({element, 0})) : read);
+      }
+      if (piece.count() == 1) {
+        elements.push_back(singly[0]);
         continue;
       }
-      block(format("if ({})", join(conditions, " & ")), [&] { transfer(address(first), first, width); });
+      const Packet packet(element, piece.count());
+      const std::string name = format("v{}_packet{}", value.id, piece.first);
+      const std::string whole = format("*(const {}*){}", packet.type(), piece.addresses[0]);
+      if (mask) {
+        line("{} {} = {};", packet.type(), name, "{}");
+        line("if ({}) {} = {};", piece.is_whole(), name, whole);
+        if (piece.may_be_partial()) line("else {} = {};", name, packet.pack(singly));
+      } else {
+        line("const {} {} = {};", packet.type(), name, whole);
+      }
+      for (int index = 0; index < piece.count(); ++index) elements.push_back(packet.unpack(name, index));
+    }
+    define(value, "const ", [&](int index) { return elements[index]; });
+  }
+
+  void emit_store(const Instruction& store, Value mask, int64_t alignment) {
+    const Value value = store.operands[2];
+    for (const Piece& piece : pieces_of(store, mask, alignment)) {
+      const auto elements = std::span(lanes(value)).subspan(piece.first, piece.count());
+      const std::string guard = mask ? format("if ({}) ", piece.is_whole()) : "";
+      if (piece.count() == 1) {
+        line("{}*{} = {};", guard, piece.addresses[0], elements[0]);
+        continue;
+      }
+      const Packet packet(dtype(value), piece.count());
+      line("{}*({}*){} = {};", guard, packet.type(), piece.addresses[0], packet.pack(elements));
+      if (!mask || !piece.may_be_partial()) continue;
       block("else", [&] {
-        for (int index = first; index < first + width; ++index) guarded(index, 1);
+        for (int index = 0; index < piece.count(); ++index)
+          line("if ({}) *{} = {};", piece.conditions[index], piece.addresses[index], elements[index]);
       });
     }
   }

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import thor
@@ -34,12 +35,29 @@ def test_a_broadcast_along_a_short_axis_leaves_the_large_accesses_wide():
     assert global_accesses(ptx) == {("ld", 128), ("ld", 32), ("st", 128)}
 
 
-def test_unaligned_data_is_never_read_in_wide_accesses():
-    for kernel in [
-        only_kernel(lambda x: x[1:] * 2, floats(1025)),
-        only_kernel(lambda x: x.sum(axis=1), floats(500, 1001)),
-    ]:
-        assert {bits for kind, bits in global_accesses(kernel["ptx"]) if kind == "ld"} == {32}
+def test_operands_that_are_aligned_differently_take_single_elements():
+    assert global_accesses(only_kernel(lambda x: x[1:] * 2, floats(1025))["ptx"]) == {("ld", 32), ("st", 32)}
+
+
+def increment_inside(x):
+    x[:, 1:-1] += 1
+
+
+@pytest.mark.parametrize("function", [lambda x: x.sum(axis=1), lambda x: row_softmax(thor, x), increment_inside])
+def test_rows_that_start_off_a_boundary_are_still_read_128_bits_at_a_time(function):
+    assert ("ld", 128) in global_accesses(only_kernel(function, floats(500, 1001))["ptx"])
+
+
+def test_a_transpose_with_a_short_axis_stays_in_registers():
+    kernel = only_kernel(lambda x: np.ascontiguousarray(x.T), floats(1000, 3))
+    assert (global_accesses(kernel["ptx"]), kernel["shared_bytes"]) == ({("ld", 128), ("st", 128)}, 0)
+
+
+@pytest.mark.parametrize("function", [lambda x: x * 2, lambda x: x.cumsum(axis=1)])
+def test_a_thread_issues_several_loads_before_it_stores(function):
+    ptx = only_kernel(function, floats(8192, 1024))["ptx"]
+    assert ptx.count("ld.global") > 1
+    assert ptx.rindex("ld.global") < ptx.index("st.global")
 
 
 @pytest.mark.parametrize(("rows", "bits"), [(1000, "32"), (1 << 23, "64")])
@@ -57,7 +75,8 @@ def test_arithmetic_is_not_contracted():
 
 def test_a_transpose_goes_through_a_padded_tile():
     kernel = only_kernel(lambda x: x + x.T, floats(500, 500))
-    assert kernel["shared_bytes"] == 32 * 33 * 4
+    assert kernel["shared_bytes"] == 32 * 65 * 4
+    assert global_accesses(kernel["ptx"]) == {("ld", 128), ("st", 128)}
     assert kernel["ptx"].count("bar.sync") == 1
 
 
@@ -93,4 +112,4 @@ def test_many_shapes_share_few_kernels(rng):
         return len({kernel.source for plan in plans for kernel in plan.kernels})
 
     assert count(lambda x: x * x[0]) <= 6
-    assert count(lambda x: row_softmax(thor, x)) <= 60
+    assert count(lambda x: row_softmax(thor, x)) <= 12

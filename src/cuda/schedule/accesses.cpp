@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
+#include <map>
 #include <utility>
 
 namespace thor::cuda {
@@ -11,10 +11,7 @@ using namespace kernel;
 
 namespace {
 
-/// Lanes copy code. Past this many additions a kernel is bound by arithmetic, and wide accesses gain nothing.
-constexpr int kMaxVectorCost = 1024;
-/// Lanes copy accumulators too.
-constexpr int kMaxAccumulatorRegisters = 16;
+constexpr Dim kLargestBundleBytes = 64;
 constexpr Dim kNarrowLimit = (Dim{1} << 31) - (Dim{1} << 20);
 
 std::optional<LoopId> fastest_loop(const Expressions& exprs, const Index& index) {
@@ -44,15 +41,30 @@ double footprint(const Expressions& exprs, const Index& index) {
   return std::min(count, static_cast<double>(exprs.iterations(exprs.loops(index))));
 }
 
-/// The registers that reductions hold for each lane of `loop`.
-int accumulator_registers(const Expressions& exprs, LoopId loop) {
-  int registers = 0;
-  for (ExprId id = 0; id < exprs.size(); ++id) {
-    const Expr& expr = exprs[id];
-    if (expr.kind != ExprKind::Reduce || !contains(expr.loops | only(expr.range.loop), loop)) continue;
-    registers += (size_of(exprs[expr.operands[0]].dtype) == 8 ? 2 : 1) + (finds_position(expr.reduction) ? 1 : 0);
+/// Whether every pass over a loop stops at the same place, so that a load which is valid in one is valid in all.
+bool has_one_limit_per_loop(const Nest& nest) {
+  std::map<LoopId, Range> ranges;
+  const auto agrees = [&](const Range& range) { return ranges.emplace(range.loop, range).first->second == range; };
+  for (ExprId id = 0; id < nest.exprs.size(); ++id)
+    if (nest.exprs[id].kind == ExprKind::Reduce && !agrees(nest.exprs[id].range)) return false;
+  return std::ranges::all_of(nest.stores, [&](const Store& store) { return std::ranges::all_of(store.loops, agrees); });
+}
+
+/// The bundle that starts at `first`, among the accesses that have none yet.
+std::vector<size_t> bundle_from(const Expressions& exprs, const std::vector<Access>& accesses, const Access& first) {
+  const Dim stride = first.fastest ? exprs.stride(first.index, *first.fastest).value_or(0) : 0;
+  if (stride < 2 || stride * size_of(first.dtype) > kLargestBundleBytes) return {};
+  std::vector<size_t> bundle;
+  for (Dim place = 0; place < stride; ++place) {
+    const auto member = std::ranges::find_if(accesses, [&](const Access& other) {
+      const bool alike = first.store ? other.store && other.store->loops == first.store->loops
+                                     : !other.store && exprs[other.load].operands.empty();
+      return alike && other.bundle.empty() && other.memory == first.memory && other.index == first.index + place;
+    });
+    if (member == accesses.end()) return {};
+    bundle.push_back(member - accesses.begin());
   }
-  return registers;
+  return bundle;
 }
 
 }  // namespace
@@ -61,17 +73,29 @@ std::vector<Access> accesses_of(const Nest& nest) {
   const Expressions& exprs = nest.exprs;
   std::vector<Access> accesses;
   for (ExprId id = 0; id < exprs.size(); ++id)
-    if (exprs[id].kind == ExprKind::Load) accesses.push_back({id, exprs[id].memory, exprs[id].dtype, exprs[id].index});
+    if (const Expr& load = exprs[id]; load.kind == ExprKind::Load)
+      accesses.push_back({id, nullptr, load.memory, load.dtype, load.index});
   for (const Store& store : nest.stores)
-    accesses.push_back({kNoExpr, store.memory, exprs[store.value].dtype, store.index});
+    accesses.push_back({kNoExpr, &store, store.memory, exprs[store.value].dtype, store.index});
 
   double largest = 0;
+  double longest = 0;
   for (Access& access : accesses) {
     access.bytes = footprint(exprs, access.index) * size_of(access.dtype);
     access.fastest = fastest_loop(exprs, access.index);
     largest = std::max(largest, access.bytes);
+    longest = std::max(longest, access.bytes / size_of(access.dtype));
   }
-  for (Access& access : accesses) access.is_major = 2 * access.bytes >= largest;
+  for (Access& access : accesses) {
+    access.is_major = 2 * access.bytes >= largest;
+    access.is_streamed = 2 * access.bytes >= longest * size_of(access.dtype);
+  }
+
+  if (!has_one_limit_per_loop(nest)) return accesses;
+  for (const Access& first : accesses) {
+    const std::vector<size_t> bundle = bundle_from(exprs, accesses, first);
+    for (const size_t member : bundle) accesses[member].bundle = bundle;
+  }
   return accesses;
 }
 
@@ -84,28 +108,18 @@ std::vector<LoopId> inner_loops(const Nest& nest) {
   return loops;
 }
 
-int common_factor(const Expressions& exprs, const Index& index, LoopId loop, int lanes) {
-  Dim factor = std::gcd(index.offset, Dim{lanes});
-  for (const Term& term : index.terms)
-    if (exprs.as_counter(Index::of(term.expr)) != loop) factor = std::gcd(factor, term.coefficient);
-  return static_cast<int>(factor);
+bool has_scan(const Nest& nest) {
+  for (ExprId id = 0; id < nest.exprs.size(); ++id)
+    if (nest.exprs[id].kind == ExprKind::Scan) return true;
+  return false;
 }
 
-int vector_lanes(const Nest& nest, const std::vector<Access>& accesses, LoopId loop) {
-  if (contains(ragged_rows(nest), loop)) return 1;
-  int lanes = kWidestAccessBytes;
-  bool gains = false;
-  for (const Access& access : accesses) {
-    const std::optional<Dim> stride = nest.exprs.stride(access.index, loop);
-    if (!access.is_major || stride == 0) continue;
-    if (stride != 1 || !access.memory.aligned) return 1;
-    lanes = common_factor(nest.exprs, access.index, loop, std::min(lanes, kWidestAccessBytes / size_of(access.dtype)));
-    gains = true;
-  }
-  const int cost = code_cost(nest, only(loop));
-  const int registers = accumulator_registers(nest.exprs, loop);
-  while (lanes > 1 && (lanes * cost > kMaxVectorCost || lanes * registers > kMaxAccumulatorRegisters)) lanes /= 2;
-  return gains ? lanes : 1;
+LoopId most_contiguous(const Nest& nest, const std::vector<Access>& accesses, const std::vector<LoopId>& loops) {
+  return std::ranges::max(loops, {}, [&](LoopId loop) {
+    double bytes = 0;
+    for (const Access& access : accesses) bytes += access.fastest == loop ? access.bytes : 0;
+    return std::pair(bytes, nest.exprs.extent(loop));
+  });
 }
 
 int code_cost(const Nest& nest, LoopSet loops) {

@@ -1,6 +1,6 @@
 #include "cuda/schedule/flatten_rows.h"
 
-#include "cuda/schedule/accesses.h"
+#include "cuda/schedule/vectors.h"
 #include "nest/rewriter.h"
 
 namespace thor::cuda {
@@ -24,7 +24,7 @@ Nest join_last_rows(const Nest& nest) {
   return compact(joined);
 }
 
-int widest_lanes(const Nest& nest) { return vector_lanes(nest, accesses_of(nest), nest.rows.back()); }
+int widest_lanes(const Nest& nest) { return aligned_lanes(nest, accesses_of(nest), nest.rows.back()); }
 
 }  // namespace
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <variant>
 #include <vector>
 
-#include "nest/nest.h"
+#include "../../../kernels/common/tuning.h"
+#include "cuda/schedule/vectors.h"
 
 // How a nest is spread over threads. A layout affects speed and the order of sums, never legality, and depends on
 // shapes alone, so results do not vary from run to run.
@@ -12,26 +14,33 @@ namespace thor::cuda {
 
 inline constexpr int kWarpSize = 32;
 inline constexpr int kUsualBlockSize = 256;
-inline constexpr int kTileSize = 32;
 
-/// No inner loops. Neighbouring threads take neighbouring groups of `lanes` elements, `steps` times each.
+/// No inner loops. Neighbouring threads take neighbouring vectors, `steps` times each.
 struct MapLayout {
-  int lanes = 1;
+  Vectors vectors;
   int steps = 1;
 };
 
-/// No inner loops, but some loads run across the stores. Each block takes a square tile, and turns those loads in
+/// No inner loops, but some accesses run across the first store. Each block takes a tile, and turns those accesses in
 /// shared memory.
 struct TileLayout {
-  kernel::LoopId load_loop = 0;  ///< The row along which `staged` are contiguous; stores run along the last row.
-  std::vector<kernel::ExprId> staged;
+  struct Side {
+    kernel::LoopId loop = 0;
+    int size = 1;   ///< A power of two.
+    int lanes = 1;  ///< When neighbouring threads move along this side.
+  };
+  Side along;                  ///< The last row, which the first store runs along.
+  Side across;                 ///< The row that the `turned` accesses run along.
+  std::vector<size_t> turned;  ///< Positions among the nest's accesses.
 };
 
 /// Inner loops. A team of threads shares each row, and takes turns at the iterations of its loops.
 struct RowLayout {
   std::vector<kernel::LoopId> rows;  ///< Neighbouring teams differ in the last.
   int row_lanes = 1;                 ///< Neighbouring rows that one thread takes. Only for teams of one.
-  int team_size = 1;                 ///< A power of two.
+  /// A power of two, unless the team is more than a warp of neighbours. It is then the whole block, of any number of
+  /// warps, and its size is not compiled in.
+  int team_size = 1;
   /// Whether neighbouring threads belong to different teams, which suits rows that are strided in memory.
   bool interleaved = false;
   kernel::LoopId main_loop = 0;  ///< The loop that the team is sized for. Every member runs the loops around it.
@@ -41,14 +50,22 @@ struct RowLayout {
 
 struct Layout {
   std::variant<MapLayout, TileLayout, RowLayout> kind;
-  int block_size = kUsualBlockSize;
   Dim blocks = 0;
+  int block_size = kUsualBlockSize;
+  int max_block_size = kUsualBlockSize;  ///< Among the shapes that share the kernel.
 };
 
 /// A nest that shares its kernel with others must keep the usual block size.
-Layout choose_layout(const kernel::Nest& nest, bool shares_kernel);
+Layout choose_layout(const kernel::Nest& nest, const Tuning& tuning, bool shares_kernel);
 
-/// The iterations of a loop to write out side by side, so that their loads overlap.
-int overlapped_steps(const kernel::Nest& nest, kernel::LoopId loop, int lanes);
+/// For a nest with no inner loops, if it gains from tiles.
+std::optional<Layout> tile_layout(const kernel::Nest& nest, const std::vector<Access>& accesses, const Tuning& tuning);
+
+/// The turns at a loop to write out side by side, so that a thread has `bytes` of loads in flight.
+int overlapped_steps(const kernel::Nest& nest, const std::vector<Access>& accesses, kernel::LoopId loop, int lanes,
+                     int bytes);
+
+/// The least power of two that reaches `wanted`, or else `most`.
+int power_of_two(Dim wanted, int most);
 
 }  // namespace thor::cuda

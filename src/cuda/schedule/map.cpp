@@ -10,25 +10,30 @@ class MapEvaluator final : public SectionEvaluator {
  public:
   using SectionEvaluator::SectionEvaluator;
 
-  void run(const MapLayout& layout, int block_size) {
-    const std::vector<Axis> axes = axes_of(nest.rows, layout.lanes);
+  void run(const MapLayout& layout) {
+    const std::vector<Axis> axes = axes_of(nest.rows, layout.vectors);
     const StoreGroup stores = group_stores(nest).front();
-    const Value first = item_at(block_size * layout.steps, builder.special(Opcode::ThreadId));
-    const auto in_step = [&](int step, const std::function<void()>& body) {
-      const Value item = builder.add(first, integer(Dim{step} * block_size));
-      in_rows(item, axes, step > 0 ? exists(item, axes) : Value{}, body);
+    const std::vector<ExprId> loads = early_loads(~LoopSet{0});
+    const Value first = item_at(kUsualBlockSize * layout.steps, builder.special(Opcode::ThreadId));
+    const auto for_each_step = [&](const std::function<void(int step)>& body) {
+      for (int step = 0; step < layout.steps; ++step) {
+        const Value item = builder.add(first, integer(Dim{step} * kUsualBlockSize));
+        in_rows(item, axes, step > 0 ? exists(item, axes) : Value{}, [&] { body(step); });
+      }
     };
     builder.when(exists(first, axes), [&] {
-      // Every load comes before any store, so that they overlap even when the kernel works in place.
-      std::vector<std::vector<Value>> values(layout.steps);
-      for (int step = 0; step < layout.steps; ++step) in_step(step, [&] { values[step] = values_of(stores); });
-      for (int step = 0; step < layout.steps; ++step) in_step(step, [&] { store_all(stores, values[step]); });
+      std::vector<Loaded> loaded;
+      if (layout.steps > 1) for_each_step([&](int) { loaded.push_back(fetch(loads)); });
+      for_each_step([&](int step) {
+        if (!loaded.empty()) adopt(loaded[step]);
+        store_all(stores, values_of(stores));
+      });
     });
   }
 };
 
 }  // namespace
 
-void lower(const Section& section, const MapLayout& layout) { MapEvaluator(section).run(layout, section.block_size); }
+void lower(const Section& section, const MapLayout& layout) { MapEvaluator(section).run(layout); }
 
 }  // namespace thor::cuda

@@ -6,6 +6,7 @@
 
 #include "cuda/schedule/flatten_rows.h"
 #include "cuda/schedule/section.h"
+#include "cuda/schedule/split_scans.h"
 #include "nest/transforms.h"
 
 namespace thor::cuda {
@@ -29,17 +30,10 @@ std::string kernel_name(const std::vector<Layout>& layouts) {
   return std::ranges::any_of(layouts, has_rows) ? "thor_rows" : "thor_map";
 }
 
-}  // namespace
-
-ScheduledKernel schedule_for_gpu(std::span<const Nest> nests, const CompileOptions& options) {
-  std::vector<Nest> prepared;
+ScheduledKernel build_kernel(std::span<const Nest> nests, const CompileOptions& options, const Tuning& tuning) {
   std::vector<Layout> layouts;
   Dim blocks = 0;
-  for (const Nest& nest : nests) {
-    prepared.push_back(prepare(nest));
-    layouts.push_back(choose_layout(prepared.back(), nests.size() > 1));
-    blocks += layouts.back().blocks;
-  }
+  for (const Nest& nest : nests) blocks += layouts.emplace_back(choose_layout(nest, tuning, nests.size() > 1)).blocks;
   const int block_size = layouts.front().block_size;
 
   Builder builder({.fma = true, .float16_conversion = true, .gpu = true, .fast_math = options.fast_math});
@@ -48,7 +42,7 @@ ScheduledKernel schedule_for_gpu(std::span<const Nest> nests, const CompileOptio
   const auto run_block = [&](Value block) {
     const DType dtype = builder.type(block).dtype;
     for (size_t k = 0; k < layouts.size(); ++k) {
-      const Section section{builder, parameters, shared, prepared[k], block_size, block};
+      const Section section{builder, parameters, shared, tuning, nests[k], block_size, block};
       const auto run = [&] { std::visit([&](const auto& layout) { lower(section, layout); }, layouts[k].kind); };
       if (layouts.size() == 1) return run();
       const Value count = parameters.integer(layouts[k].blocks, dtype);
@@ -71,8 +65,35 @@ ScheduledKernel schedule_for_gpu(std::span<const Nest> nests, const CompileOptio
 
   ScheduledKernel scheduled =
       parameters.finish(kernel_name(layouts), {.tasks = std::min(blocks, kMaxBlocks), .block_size = block_size});
-  scheduled.kernel.max_block_size = block_size;
+  scheduled.kernel.max_block_size = layouts.front().max_block_size;
   return scheduled;
+}
+
+}  // namespace
+
+Schedule schedule_for_gpu(std::span<const Nest> nests, const CompileOptions& options, const Tuning& tuning,
+                          const Backend& backend) {
+  Schedule schedule;
+  Workspace workspace;
+  const auto add_stage = [&](std::span<const Nest> sections) {
+    ScheduledKernel scheduled = build_kernel(sections, options, tuning);
+    for (Argument& argument : scheduled.arguments)
+      if (argument.kind == Argument::Kind::Buffer && Workspace::holds(argument.value))
+        argument = {Argument::Kind::Workspace, workspace.offset_of(argument.value)};
+    schedule.stages.push_back(backend.stage_of(std::move(scheduled)));
+  };
+
+  std::vector<Nest> last_stage;
+  for (const Nest& nest : nests) {
+    std::vector<Nest> stages = split_scans(prepare(nest), tuning, workspace);
+    last_stage.push_back(std::move(stages.back()));
+    stages.pop_back();
+    for (const Nest& stage : stages) add_stage({&stage, 1});
+  }
+  add_stage(last_stage);
+  schedule.workspace_bytes = workspace.bytes();
+  if (schedule.stages.size() > 1) schedule.method = "scanned in chunks";
+  return schedule;
 }
 
 }  // namespace thor::cuda

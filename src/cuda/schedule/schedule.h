@@ -2,12 +2,15 @@
 
 #include <span>
 
+#include "../../../kernels/common/tuning.h"
 #include "nest/nest.h"
 #include "runtime/backend.h"
 
 namespace thor::cuda {
 
-/// One kernel for all of `nests`, each of which gets its own range of blocks.
-ScheduledKernel schedule_for_gpu(std::span<const kernel::Nest> nests, const CompileOptions& options);
+/// Stages that run `nests`, for `backend` to compile. The last gives each nest its own range of blocks; any before it
+/// prepare the carries of long scans.
+Schedule schedule_for_gpu(std::span<const kernel::Nest> nests, const CompileOptions& options, const Tuning& tuning,
+                          const Backend& backend);
 
 }  // namespace thor::cuda

@@ -1,9 +1,7 @@
 #include "cuda/schedule/section.h"
 
-#include <algorithm>
 #include <bit>
 
-#include "cuda/schedule/accesses.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
 
@@ -14,13 +12,18 @@ using namespace kernel;
 SectionEvaluator::SectionEvaluator(const Section& section)
     : Evaluator(section.builder, section.parameters, section.nest,
                 has_narrow_indices(section.nest) ? DType::I32 : DType::I64),
+      accesses_(accesses_of(section.nest)),
       block_(to_index(section.block)) {}
 
-std::vector<SectionEvaluator::Axis> SectionEvaluator::axes_of(const std::vector<LoopId>& rows, int last_span) {
+std::vector<SectionEvaluator::Axis> SectionEvaluator::axes_of(const std::vector<LoopId>& rows, const Vectors& last) {
   std::vector<Axis> axes;
   axes.reserve(rows.size());
-  for (const LoopId row : rows) axes.push_back({row, row == rows.back() ? last_span : 1});
+  for (const LoopId row : rows) axes.push_back({row, row == rows.back() ? last : Vectors{}});
   return axes;
+}
+
+Dim SectionEvaluator::length_of(const Axis& axis) const {
+  return ceil_div(axis.vectors.span(exprs.extent(axis.loop)), axis.vectors.lanes);
 }
 
 Value SectionEvaluator::item_at(int per_block, Value place) {
@@ -30,7 +33,7 @@ Value SectionEvaluator::item_at(int per_block, Value place) {
 Value SectionEvaluator::exists(Value item, const std::vector<Axis>& axes) {
   if (!item_count_) {
     Dim count = 1;
-    for (const Axis& axis : axes) count *= ceil_div(exprs.extent(axis.loop), axis.span);
+    for (const Axis& axis : axes) count *= length_of(axis);
     item_count_ = parameters.integer(count, index_dtype);
   }
   return builder.less(item, item_count_);
@@ -43,14 +46,14 @@ std::vector<Value> SectionEvaluator::starts_of(Value item, const std::vector<Axi
     if (k > 0) {
       auto& [length, divisor] = axis_lengths_[axes[k].loop];
       if (!length) {
-        const Dim count = ceil_div(exprs.extent(axes[k].loop), axes[k].span);
+        const Dim count = length_of(axes[k]);
         length = parameters.integer(count, index_dtype);
         divisor = make_divisor(count);
       }
       item = divide_by(divisor, item);
       place = builder.sub(place, builder.mul(item, length));
     }
-    starts[k] = builder.mul(place, integer(axes[k].span));
+    starts[k] = builder.mul(place, integer(axes[k].vectors.lanes));
   }
   return starts;
 }
@@ -58,23 +61,26 @@ std::vector<Value> SectionEvaluator::starts_of(Value item, const std::vector<Axi
 void SectionEvaluator::in_rows(Value item, const std::vector<Axis>& axes, Value active,
                                const std::function<void()>& body) {
   const std::vector<Value> starts = starts_of(item, axes);
-  for (size_t k = 0; k < axes.size(); ++k) {
-    const auto [loop, lanes] = axes[k];
-    const Value remaining = exprs.extent(loop) % lanes == 0 ? Value{} : builder.sub(extent(loop), starts[k]);
-    bind({.loop = loop, .first = starts[k], .lanes = lanes, .remaining = remaining, .active = active});
-  }
+  for (size_t k = 0; k < axes.size(); ++k) bind_vector({axes[k].loop}, axes[k].vectors, starts[k], {.active = active});
   body();
   for (size_t k = 0; k < axes.size(); ++k) unbind();
 }
 
-std::vector<Value> SectionEvaluator::values_of(const StoreGroup& stores) {
-  std::vector<Value> values;
-  for (const Store* target : stores) values.push_back(value(target->value));
-  return values;
-}
-
-void SectionEvaluator::store_all(const StoreGroup& stores, const std::vector<Value>& values) {
-  for (size_t k = 0; k < stores.size(); ++k) store(*stores[k], values[k]);
+Value SectionEvaluator::bind_vector(const Range& range, const Vectors& vectors, Value start, Edges edges) {
+  Binding binding{.loop = range.loop, .first = start, .lanes = vectors.lanes, .active = edges.active};
+  if (vectors.anchor) {
+    const Value early = builder.apply(Opcode::And, {first_offset(*vectors.anchor), integer(vectors.lanes - 1)});
+    binding.first = builder.sub(start, early);
+    if (edges.may_begin) binding.skipped = builder.sub(early, start);
+  }
+  const bool is_ragged = vectors.anchor || exprs.extent(range.loop) % vectors.lanes != 0 ||
+                         (range.limit && known_factor(exprs, *range.limit, range.loop, {}) < vectors.lanes);
+  if (is_ragged) binding.remaining = builder.sub(trip_count(range), binding.first);
+  if (edges.may_end || vectors.anchor)
+    binding.active = builder.both(binding.active, builder.less(binding.first, trip_count(range)));
+  if (vectors.lanes > 1) vectors_ = vectors;
+  bind(binding);
+  return is_ragged ? active_lanes() : binding.active;
 }
 
 void SectionEvaluator::run_reduction(ExprId /*reduction*/) { throw InternalError("a map holds a reduction"); }
@@ -101,12 +107,6 @@ Value SectionEvaluator::divide(ExprId quotient, Value dividend) {
   Divisor& divisor = divisors_[quotient];
   if (!divisor.multiplier) divisor = make_divisor(exprs[quotient].number);
   return divide_by(divisor, dividend);
-}
-
-int SectionEvaluator::alignment(const Memory& memory, DType dtype, const Index& index) const {
-  const Binding* vector = vector_binding();
-  if (vector == nullptr || !memory.aligned) return 0;
-  return std::min(common_factor(exprs, index, vector->loop, vector->lanes) * size_of(dtype), kWidestAccessBytes);
 }
 
 }  // namespace thor::cuda

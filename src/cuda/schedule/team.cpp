@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "cuda/schedule/layout.h"
 #include "support/error.h"
 
 namespace thor::cuda {
@@ -35,15 +34,26 @@ Value Team::remainder(Value value, int divisor) const {
   return divisor == 1 ? integer(0) : builder_.apply(Opcode::And, {value, integer(divisor - 1)});
 }
 
-Value Team::member() const { return spacing_ == 1 ? remainder(thread_, size_) : quotient(thread_, spacing_); }
-Value Team::number() const { return spacing_ == 1 ? quotient(thread_, size_) : remainder(thread_, spacing_); }
+Value Team::size() const { return is_block() ? builder_.special(Opcode::BlockSize) : integer(size_); }
+
+Value Team::member() const {
+  if (is_block()) return thread_;
+  return spacing_ == 1 ? remainder(thread_, size_) : quotient(thread_, spacing_);
+}
+
+Value Team::number() const {
+  if (is_block()) return integer(0);
+  return spacing_ == 1 ? quotient(thread_, size_) : remainder(thread_, spacing_);
+}
 
 Partial Team::reduce(Reduction reduction, Partial partial) const {
   partial = reduce_in_warp(reduction, partial, spacing_, std::min(spacing_ * size_, kWarpSize));
   if (spacing_ > 1) return reduce_interleaved_warps(reduction, partial);
-  if (size_ <= kWarpSize) return partial;
-  partial = move_parts(partial, [&](Value part) { return from_each_warp(part); });
-  return reduce_in_warp(reduction, partial, 1, size_ / kWarpSize);
+  if (!is_block()) return partial;
+  // As in an accumulator, position zero is right if nothing beats the identity.
+  partial.value = from_each_warp(partial.value, identity(reduction, builder_.type(partial.value).dtype));
+  if (partial.position) partial.position = from_each_warp(partial.position, {builder_.type(partial.position).dtype, 0});
+  return reduce_in_warp(reduction, partial, 1, kWarpSize);
 }
 
 /// Merges the lanes whose ids differ only in the bits from `first_mask` up to `end_mask`.
@@ -72,17 +82,17 @@ Partial Team::reduce_interleaved_warps(Reduction reduction, Partial partial) con
   return parts[0];
 }
 
-/// Gives lane `k` of every warp the `value` of the last lane of its team's warp `k`, modulo the number of those.
-Value Team::from_each_warp(Value value) const {
-  const int warps = size_ / kWarpSize;
-  const Value mailbox = shared_.mailbox(builder_.type(value).dtype, kWarpSize);
-  const Value is_last = builder_.apply(Opcode::Eq, {remainder(thread_, kWarpSize), integer(kWarpSize - 1)});
+/// Gives lane `k` of every warp the `value` of the last lane of warp `k`, or `nothing` if the block has no such warp.
+Value Team::from_each_warp(Value value, Scalar nothing) const {
+  const Value mailbox = shared_.mailbox(nothing.dtype, kWarpSize);
+  const Value lane = remainder(thread_, kWarpSize);
+  const Value is_last = builder_.apply(Opcode::Eq, {lane, integer(kWarpSize - 1)});
   builder_.store(mailbox, quotient(thread_, kWarpSize), value, is_last);
   builder_.barrier();
-  const Value first_warp = builder_.mul(number(), integer(warps));
-  const Value received = builder_.load(mailbox, builder_.add(first_warp, remainder(thread_, warps)), 1);
+  const Value exists = builder_.less(lane, quotient(size(), kWarpSize));
+  const Value received = builder_.load(mailbox, lane, 1, exists);
   builder_.barrier();
-  return received;
+  return builder_.select(exists, received, builder_.constant(nothing));
 }
 
 /// The `value` of each thread whose id equals this one's modulo `period`.
@@ -100,8 +110,9 @@ std::vector<Value> Team::from_each_turn(Value value, int period) const {
 Team::Prefix Team::scan(Reduction reduction, Value value) const {
   ensure(spacing_ == 1, "interleaved teams cannot scan");
   const Prefix in_warp = scan_in_warp(reduction, value, std::min(size_, kWarpSize));
-  if (size_ <= kWarpSize) return in_warp;
-  const Prefix of_warps = scan_in_warp(reduction, from_each_warp(in_warp.total), size_ / kWarpSize);
+  if (!is_block()) return in_warp;
+  const Scalar nothing = scan_identity(reduction, builder_.type(value).dtype);
+  const Prefix of_warps = scan_in_warp(reduction, from_each_warp(in_warp.total, nothing), kWarpSize);
   const Value earlier_warps = builder_.apply(Opcode::WarpIndex, {of_warps.before, quotient(member(), kWarpSize)});
   return {merge(builder_, reduction, {earlier_warps}, {in_warp.before}).value, of_warps.total};
 }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "cuda/schedule/layout.h"
 #include "cuda/schedule/shared_memory.h"
 #include "nest/accumulator.h"
 
@@ -10,11 +11,11 @@ namespace thor::cuda {
 /// The threads that share a row, and what they do together. Every thread of the block must reach `reduce` and `scan`.
 class Team {
  public:
-  /// Sizes are powers of two. A team's threads are neighbours, unless teams are `interleaved`.
+  /// A team's threads are neighbours, unless teams are `interleaved`. `RowLayout` says which sizes there are.
   Team(kernel::Builder& builder, SharedMemory& shared, int size, int block_size, bool interleaved);
 
-  int size() const { return size_; }
-  kernel::Value member() const;  ///< This thread's place in its team, as an int32.
+  kernel::Value size() const;    ///< These three are int32.
+  kernel::Value member() const;  ///< This thread's place in its team.
   kernel::Value number() const;  ///< Its team's place in the block.
 
   /// Merges the members' scalars in a fixed order, and gives every member the same result.
@@ -35,7 +36,8 @@ class Team {
   kernel::Partial reduce_in_warp(Reduction reduction, kernel::Partial partial, int first_mask, int end_mask) const;
   kernel::Partial reduce_interleaved_warps(Reduction reduction, kernel::Partial partial) const;
   Prefix scan_in_warp(Reduction reduction, kernel::Value value, int width) const;
-  kernel::Value from_each_warp(kernel::Value value) const;
+  kernel::Value from_each_warp(kernel::Value value, Scalar nothing) const;
+  bool is_block() const { return spacing_ == 1 && size_ > kWarpSize; }
   std::vector<kernel::Value> from_each_turn(kernel::Value value, int period) const;
 
   kernel::Builder& builder_;
