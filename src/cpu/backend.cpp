@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "cpu/contraction/attention.h"
+#include "cpu/contraction/product.h"
 #include "cpu/llvm_compiler.h"
 #include "cpu/llvm_emitter.h"
 #include "cpu/schedule/schedule.h"
@@ -23,6 +25,7 @@ constexpr CostModel kCostModel{
     .cache_bytes = 1 << 20,
     .chunk_elements = 1 << 15,
     .shortest_column_chunk = 32,
+    .contraction_tile = 256,
     .widest_attention_head = 1024,
 };
 
@@ -37,6 +40,14 @@ class CpuBackend final : public Backend {
   }
   Schedule sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) const override {
     return schedule_sort(attrs, source, result);
+  }
+  Schedule contract(const kernel::Nest& nest, const CompileOptions& options) const override {
+    kernel::Features offered = features(isa_);
+    offered.fast_math = options.fast_math;
+    if (const auto attention = find_attention(nest)) return schedule_attention(*this, nest, *attention, isa_, offered);
+    const auto product = find_contraction(nest);
+    if (!product || product->left_only.empty() || product->right_only.empty()) return Backend::contract(nest, options);
+    return schedule_product(*this, nest, *product, isa_, offered);
   }
   std::string emit(const kernel::Kernel& kernel) const override { return emit_llvm(kernel, isa_); }
   std::string compile(std::string_view source) const override { return compile_llvm(source, isa_); }

@@ -2,27 +2,10 @@
 #include <utility>
 
 #include "cpu/schedule/section.h"
+#include "cpu/schedule/square_transpose.h"
 #include "support/arithmetic.h"
 
 namespace thor::cpu {
-namespace {
-
-/// Transposes a square of vectors, by interleaving its two halves once for each bit of its side.
-std::vector<Value> transpose(kernel::Builder& builder, std::vector<Value> rows) {
-  const auto side = static_cast<int>(rows.size());
-  for (int round = 1; round < side; round *= 2) {
-    std::vector<Value> next;
-    for (int row = 0; row < side; ++row) {
-      std::vector<int64_t> lanes(side);
-      for (int lane = 0; lane < side; ++lane) lanes[lane] = lane % 2 * side + row % 2 * side / 2 + lane / 2;
-      next.push_back(builder.shuffle(rows[row / 2], rows[row / 2 + side / 2], std::move(lanes)));
-    }
-    rows = std::move(next);
-  }
-  return rows;
-}
-
-}  // namespace
 
 /// Copies the task's tile of the load `id` into scratch memory, turned so that the vector row is contiguous.
 void Section::stage_transposed(ExprId id, const std::vector<Span>& tile) {
@@ -57,7 +40,7 @@ void Section::stage_transposed(ExprId id, const std::vector<Span>& tile) {
         unbind();
       }
       Value offset = staged_offset(staged, row, column);
-      for (const Value turned : transpose(builder, std::move(square))) {
+      for (const Value turned : transpose_square(builder, std::move(square))) {
         builder.store(buffer, offset, turned);
         offset = builder.add(offset, pitch);
       }

@@ -61,11 +61,28 @@ VectorAccess::VectorAccess(kernel::Builder& builder, kernel::Parameters& paramet
 
 Value VectorAccess::load(ExprId id) {
   const Expr& expr = exprs[id];
-  const Dim stride = expr.operands.empty() ? lane_stride(expr.index).value_or(0) : 0;
+  const Dim stride = lane_stride(expr.index).value_or(0);
+  const bool is_guarded = !expr.operands.empty();
   if (lookahead.loads && leads_a_stream(id)) prefetch(id, prefetch_distance(expr.index, expr.dtype), lookahead.level);
-  if (stride == -1) return load_reversed(expr);
-  if (stride > 1 && stride <= kLongestShuffledStride) return load_strided(expr, static_cast<int>(stride));
-  return Evaluator::load(id);
+  if (stride == -1 && !is_guarded) return load_reversed(expr);
+  if (stride <= 1 || stride > kLongestShuffledStride) return Evaluator::load(id);
+  return is_guarded ? load_strided_where(expr, static_cast<int>(stride)) : load_strided(expr, static_cast<int>(stride));
+}
+
+Value VectorAccess::load_strided_where(const Expr& expr, int stride) {
+  // Lanes of bools have no shuffle instruction, so the guard is spread as integers.
+  const Value zero = builder.constant({DType::I32, 0}, lanes());
+  const Value guard =
+      builder.select(builder.both(value(expr.operands[0]), active_lanes()), builder.integer(-1, DType::I32), zero);
+  const Value buffer = parameters.buffer(expr.memory, expr.dtype);
+  std::vector<Value> pieces;
+  for (int first = 0; first < stride * lanes(); first += lanes()) {
+    const auto source = [&](int lane) { return (first + lane) % stride == 0 ? (first + lane) / stride : lanes(); };
+    const Value mask = builder.less(builder.shuffle(guard, zero, lane_map(lanes(), source)), zero);
+    pieces.push_back(
+        builder.load(buffer, builder.add(first_offset(expr.index), builder.integer(first)), lanes(), mask));
+  }
+  return pick(builder, pieces, [&](int lane) { return lane * stride; });
 }
 
 bool VectorAccess::leads_a_stream(ExprId id) const {

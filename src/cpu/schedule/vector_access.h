@@ -42,6 +42,7 @@ class VectorAccess : public kernel::Evaluator {
   Value prefetch_distance(const kernel::Index& index, DType dtype);
   Value load_reversed(const kernel::Expr& expr);
   Value load_strided(const kernel::Expr& expr, int stride);
+  Value load_strided_where(const kernel::Expr& expr, int stride);
   void store_interleaved(const StoreGroup& fields);
   Value piece_mask(int piece, int stride, int gap);
 
