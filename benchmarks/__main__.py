@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.bandwidth import copy_bandwidth
+from benchmarks.contractions import SUITES
 from benchmarks.latency import measure_latency
 from benchmarks.processes import ALLOCATORS
 from benchmarks.report import Results, add_saved, measurements, render
@@ -18,24 +19,25 @@ from benchmarks.runners import RUNNERS
 from benchmarks.throughput import measure_throughput
 from benchmarks.workloads import WORKLOADS
 
-FAMILIES = ("map", "reduce", "scan")
+PARTS = ("throughput", "latency", "libraries")
 
 
 def parse_options() -> argparse.Namespace:
-    workloads = [name for name, workload in WORKLOADS.items() if workload.family in FAMILIES]
+    workloads = list(WORKLOADS)
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("-w", "--workloads", nargs="+", choices=workloads, metavar="NAME", help="only these, from: %(choices)s")
     add("-r", "--runners", nargs="+", choices=RUNNERS, help="default: all, or with --reuse only thor")
     add("-a", "--allocators", nargs="+", choices=ALLOCATORS, default=list(ALLOCATORS), help="default: both")
-    add("--only", choices=["throughput", "latency"], help="default: both, or with --workloads only throughput")
+    add("-s", "--suites", nargs="+", choices=SUITES, help="only these contractions against tuned libraries")
+    add("--only", choices=PARTS, help="default: all, or the one that --workloads or --suites is for")
     add("--seconds", type=float, default=0.45, help="how long to time each runner on each workload (%(default)s)")
     add("--save", type=Path, metavar="FILE", help="write the results as JSON")
     add("--reuse", type=Path, metavar="FILE", help="take the figures of the other runners from saved results")
     options = parser.parse_args()
     if options.reuse and not options.reuse.is_file():
         parser.error(f"{options.reuse} does not exist. Make it with --save.")
-    options.only = options.only or ("throughput" if options.workloads else None)
+    options.only = options.only or ("throughput" if options.workloads else "libraries" if options.suites else None)
     options.workloads = options.workloads or workloads
     options.runners = options.runners or (["thor"] if options.reuse else list(RUNNERS))
     return options
@@ -48,13 +50,18 @@ def describe_machine() -> str:
 
 def main() -> int:
     options = parse_options()
-    results = Results(machine=describe_machine(), bandwidth=copy_bandwidth(), throughput={}, latency={})
-    if options.only != "latency":
+    results = Results(machine=describe_machine(), bandwidth=copy_bandwidth(), throughput={}, latency={}, libraries={})
+    if options.only in (None, "throughput"):
         for allocator in options.allocators:
             table = measure_throughput(options.workloads, options.runners, allocator, options.seconds)
             results["throughput"][allocator] = table
-    if options.only != "throughput":
+    if options.only in (None, "latency"):
         results["latency"] = measure_latency(options.runners)
+    if options.only in (None, "libraries"):
+        for title in options.suites or SUITES:
+            runners = [runner for runner in options.runners if runner in ("thor", *SUITES[title].peers)]
+            names = [workload.name for workload in SUITES[title].workloads]
+            results["libraries"][title] = measure_throughput(names, runners, "tuned", options.seconds)
     if options.reuse:
         add_saved(results, json.loads(options.reuse.read_text()))
     print(render(results))

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypedDict
+from typing import Final, TypedDict
 
 from benchmarks.latency import Figures
 from benchmarks.runners import RUNNERS
 from benchmarks.throughput import Measurement
-from benchmarks.workloads import WORKLOADS
+from benchmarks.contractions import EVERY_WORKLOAD
 
 Table = dict[str, dict[str, Measurement]]  # By workload, then by runner.
+
+
+TABLES: Final = ("throughput", "libraries")
 
 
 class Results(TypedDict):
@@ -19,20 +22,22 @@ class Results(TypedDict):
     bandwidth: float
     throughput: dict[str, Table]  # By allocator.
     latency: Figures
+    libraries: dict[str, Table]  # By suite of contractions.
 
 
 def add_saved(results: Results, saved: Results) -> None:
     """Fills in the runners that `results` lacks."""
-    for allocator, table in results["throughput"].items():
-        for workload, row in table.items():
-            table[workload] = saved["throughput"].get(allocator, {}).get(workload, {}) | row
+    for tables, saved_tables in ((results[part], saved[part]) for part in TABLES):
+        for title, table in tables.items():
+            for workload, row in table.items():
+                table[workload] = saved_tables.get(title, {}).get(workload, {}) | row
     for description, figures in results["latency"].items():
         results["latency"][description] = saved["latency"].get(description, {}) | figures
 
 
 def measurements(results: Results) -> Iterator[tuple[str, str, Measurement]]:
     """Each with its workload and runner."""
-    for table in results["throughput"].values():
+    for table in (table for part in TABLES for table in results[part].values()):
         for workload, row in table.items():
             for runner, measurement in row.items():
                 yield workload, runner, measurement
@@ -75,7 +80,7 @@ def _throughput(table: Table, bandwidth: float) -> Iterator[str]:
                 *(_milliseconds(row.get(runner)) for runner in runners),
                 f"{speedups[workload]:.2f}" if workload in speedups else "",
                 f"{thor['bytes'] / thor['seconds'] / bandwidth:.0%}" if thor else "",
-                f"{thor['kernels']} of {WORKLOADS[workload].kernels}" if thor else "",
+                f"{thor['kernels']} of {EVERY_WORKLOAD[workload].kernels}" if thor else "",
             ]
         )
     yield _markdown(["Workload", *runners, "Speed-up", "Bandwidth", "Kernels"], rows)
@@ -111,6 +116,8 @@ def render(results: Results) -> str:
         )
     for allocator, table in results["throughput"].items():
         parts += [f"### With the {allocator} allocator", *_throughput(table, results["bandwidth"])]
+    for suite, table in results["libraries"].items():
+        parts += [f"### Against tuned libraries: {suite}", *_throughput(table, results["bandwidth"])]
     if results["latency"]:
         parts += ["### Latency", _latency(results["latency"])]
     faults = {

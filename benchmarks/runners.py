@@ -37,13 +37,19 @@ def _namespace(module: Any, **changes: Any) -> SimpleNamespace:
 def _thor() -> Runner:
     import thor
 
-    return Runner(thor.__version__, thor, compile=thor.jit)
+    return Runner(thor.__version__, _namespace(thor, conv=thor.nn.conv), compile=thor.jit)
+
+
+def _numpy_conv(x: Any, weight: Any, bias: None, stride: int, padding: int) -> Any:
+    padded = np.pad(x, [(0, 0), (0, 0), (padding, padding), (padding, padding)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, weight.shape[2:], (2, 3))[:, :, ::stride, ::stride]
+    return np.einsum("nchwij,fcij->nfhw", windows, weight, optimize=True)
 
 
 def _numpy() -> Runner:
     from scipy.special import erf
 
-    return Runner(np.__version__, _namespace(np, erf=erf))
+    return Runner(np.__version__, _namespace(np, conv=_numpy_conv, erf=erf))
 
 
 def float64_numpy() -> Runner:
@@ -55,10 +61,16 @@ def float64_numpy() -> Runner:
 def _torch() -> Runner:
     import torch
 
+    def causal_attention(*arrays: Any) -> Any:
+        batched = (array[None] for array in arrays)  # The flash kernel takes only four dimensions.
+        return torch.nn.functional.scaled_dot_product_attention(*batched, is_causal=True)[0]
+
     torch.set_grad_enabled(False)
     xp = _namespace(
         torch,
         astype=lambda x, dtype: x.to(dtype),
+        causal_attention=causal_attention,
+        conv=torch.nn.functional.conv2d,
         cumulative_sum=lambda x, axis: torch.cumsum(x, axis),
         max=lambda x, axis, keepdims: torch.amax(x, axis, keepdims),
         permute_dims=torch.permute,

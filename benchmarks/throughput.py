@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from benchmarks.accuracy import as_arrays, find_fault
 from benchmarks.processes import process
 from benchmarks.runners import RUNNERS, Runner, float64_numpy
-from benchmarks.workloads import WORKLOADS
+from benchmarks.contractions import EVERY_WORKLOAD
 
 ROUNDS = 3
 FEWEST_CALLS = 2  # In a round.
@@ -45,7 +45,7 @@ class Problem:
 
     @staticmethod
     def pose(workload: str) -> Problem:
-        function, inputs = WORKLOADS[workload].fn, WORKLOADS[workload].inputs()
+        function, inputs = EVERY_WORKLOAD[workload].fn, EVERY_WORKLOAD[workload].inputs()
         wide = float64_numpy()
         references = as_arrays(function(wide.xp, *map(wide.adopt, inputs)))
         dtypes = [result.dtype.name for result in as_arrays(function(RUNNERS["numpy"]().xp, *inputs))]
@@ -60,7 +60,7 @@ class Contestant:
 
     def start(self, problem: Problem) -> Measurement:
         """Compiles the workload and checks its answer."""
-        self.function = self.runner.prepare(WORKLOADS[problem.workload].fn)
+        self.function = self.runner.prepare(EVERY_WORKLOAD[problem.workload].fn)
         self.arrays = [self.runner.adopt(array.copy()) for array in problem.inputs]
         results = as_arrays(self.function(*self.arrays))
         plan = getattr(self.function, "plan", None)
