@@ -1,0 +1,5 @@
+import sys
+
+from thor._commands import main
+
+sys.exit(main())
