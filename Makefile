@@ -60,6 +60,9 @@ wheels: $(CONDA)/toolchain/created $(CONDA)/python$(WHEEL_PYTHON)/has-release
 bench: install .venv/has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# $(call tidy,FILES,OPTIONS)
+tidy = echo clang-tidy $(2); printf '%s\n' $(filter %.cpp,$(1)) | xargs -P $(JOBS) -I {} $(BIN)/clang-tidy --quiet {} $(2)
+
 lint: lint-style lint-tidy
 
 lint-style: .venv/has-build .venv/has-lint
@@ -68,13 +71,13 @@ lint-style: .venv/has-build .venv/has-lint
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/mypy
 
-# The CUDA stubs are built by pytest, so CMake has no flags to give clang-tidy for them.
+# CMake knows the flags of everything but the emulator and the stand-ins that pytest builds.
 lint-tidy: .venv/has-build .venv/has-lint
 	$(BIN)/cmake -S . -B build/lint -G Ninja --log-level=WARNING -DTHOR_BUILD_TESTS=ON -DTHOR_SM_ARCHS=89 \
 	  -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
 	$(BIN)/cmake --build build/lint --target thor_sm89  # Its source includes a generated file.
-	@echo clang-tidy; printf '%s\n' $(filter-out tests/python/%,$(filter %.cpp,$(CXX_FILES))) \
-	  | xargs -P $(JOBS) -n 1 $(BIN)/clang-tidy --quiet -p build/lint
+	@$(call tidy,$(filter-out tests/python/% tests/emulator/%,$(CXX_FILES)),-p build/lint)
+	@$(call tidy,$(filter tests/emulator/%,$(CXX_FILES)),-- -std=c++20 -Itests/emulator/src)
 
 format: .venv/has-lint
 	$(BIN)/ruff check --fix-only
