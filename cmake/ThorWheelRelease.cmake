@@ -30,6 +30,7 @@ function(choose_python)
     list(JOIN names " or " names)
     message(FATAL_ERROR "Found no ${names}. Name a Python with -DTHOR_RELEASE_PYTHON_EXECUTABLE=.")
   endif()
+  cmake_path(ABSOLUTE_PATH found)
   set(python "${found}" PARENT_SCOPE)
 endfunction()
 

@@ -17,9 +17,8 @@ from wheel_release import ReleaseError
 def tools() -> list[str]:
     """The folder of this Python's programs."""
     if missing := [name for name in ("auditwheel", "twine") if importlib.util.find_spec(name) is None]:
-        raise ReleaseError(
-            f"This Python lacks {' and '.join(missing)}. Run `{sys.executable} -m pip install auditwheel patchelf twine`."
-        )
+        install = f"{sys.executable} -m pip install auditwheel patchelf twine"
+        raise ReleaseError(f"This Python lacks {' and '.join(missing)}. Run `{install}`.")
     return [sysconfig.get_path("scripts")]
 
 

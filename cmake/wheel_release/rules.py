@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
-from wheel_release.binaries import cubin_architectures, linkage, ptx_architectures
+from wheel_release.binaries import cubin_architectures, ptx_architectures
 from wheel_release.wheels import CENTRAL, Wheel
 
 POLICY = "manylinux_2_28"
@@ -92,8 +92,7 @@ def manylinux(wheel: Wheel, release: list[Wheel]) -> Problems:
         yield f"must be tagged {expected} alone"
     if (stated := set(wheel.headers("WHEEL").get_all("Tag", []))) != set(map(str, wheel.tags)):
         yield f"its WHEEL file has other tags than its name: {', '.join(sorted(stated))}"
-    for name, data in wheel.binaries.items():
-        links = linkage(data)
+    for name, links in wheel.linkages.items():
         if links.processor != wheel.processor:
             yield f"{name} is code for {links.processor}"
         for version in filter(_is_too_new, links.symbol_versions):
@@ -101,8 +100,8 @@ def manylinux(wheel: Wheel, release: list[Wheel]) -> Problems:
 
 
 def relative_search_paths(wheel: Wheel, release: list[Wheel]) -> Problems:
-    for name, data in wheel.binaries.items():
-        for path in linkage(data).search_paths:
+    for name, links in wheel.linkages.items():
+        for path in links.search_paths:
             if not path.startswith("$ORIGIN"):
                 yield f"{name} looks for libraries in {path}"
 

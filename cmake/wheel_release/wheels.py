@@ -11,11 +11,12 @@ from email.message import Message
 from functools import cached_property
 from pathlib import Path
 
+from elftools.common.exceptions import ELFError
 from packaging.requirements import Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from wheel_release import ReleaseError
-from wheel_release.binaries import ELF_MAGIC
+from wheel_release.binaries import ELF_MAGIC, Linkage, linkage
 
 CENTRAL = "thor-cuda"
 KERNELS = re.compile(r"thor-cuda-kernels-sm(\d+)")
@@ -45,6 +46,14 @@ class Wheel:
             if f"{self.information}/{name}" not in self.files:
                 raise ReleaseError(f"{path.name}: [archive] has no {self.information}/{name}")
 
+        self.binaries = {name: data for name, data in self.files.items() if data.startswith(ELF_MAGIC)}
+        self.linkages: dict[str, Linkage] = {}
+        for name, data in self.binaries.items():
+            try:
+                self.linkages[name] = linkage(data)
+            except ELFError as error:
+                raise ReleaseError(f"{path.name}: [archive] {name} cannot be read: {error}") from None
+
     @property
     def processor(self) -> str:
         return re.sub(r"^[a-z]*linux(\d+|_\d+_\d+)?_", "", min(tag.platform for tag in self.tags))
@@ -58,10 +67,6 @@ class Wheel:
         requirements = map(Requirement, self.headers("METADATA").get_all("Requires-Dist", []))
         named = {str(canonicalize_name(requirement.name)): requirement for requirement in requirements}
         return {project: requirement for project, requirement in named.items() if KERNELS.fullmatch(project)}
-
-    @cached_property
-    def binaries(self) -> dict[str, bytes]:
-        return {name: data for name, data in self.files.items() if data.startswith(ELF_MAGIC)}
 
 
 def read_folder(folder: Path) -> list[Wheel]:
