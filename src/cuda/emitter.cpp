@@ -51,19 +51,22 @@ class Packet {
   std::string pack(std::span<const std::string> elements) const {
     if (per_word_ == 1) return format("{}{{}}", type(), join(elements));
     Lanes words;
-    for (size_t first = 0; first < elements.size(); first += per_word_) {
-      Lanes parts;
-      for (int part = 0; part < per_word_; ++part) {
-        parts.push_back(
-            format("u32({}({})) << {}", unsigned_dtype(size_of(element_)), elements[first + part], shift(part)));
-      }
-      words.push_back(format("{}({})", word_, join(parts, " | ")));
-    }
+    for (size_t first = 0; first < elements.size(); first += per_word_)
+      words.push_back(format("{}({})", word_, joined(elements.subspan(first, per_word_))));
     return format("{}{{}}", type(), join(words));
   }
 
  private:
   int shift(int part) const { return 8 * size_of(element_) * part; }
+
+  /// `parts` side by side in the low bytes of a word. Not by shifts and masks: NVRTC 12.9 for sm_120 takes some such
+  /// mixtures of several words for a byte swap of one.
+  std::string joined(std::span<const std::string> parts) const {
+    if (parts.size() == 1) return format("u32({})", parts[0]);
+    const size_t half = parts.size() / 2;
+    return format("__byte_perm({}, {}, {})", joined(parts.first(half)), joined(parts.last(half)),
+                  half * size_of(element_) == 1 ? "0x40" : "0x5410");
+  }
 
   DType element_;
   DType word_;

@@ -62,13 +62,17 @@ def pytest_collection_modifyitems(config, items):
     items[:] = wanted
 
 
+def is_emulated():
+    from support import gpu  # Not at the top, since it imports Thor.
+
+    return gpu.is_emulated()
+
+
 def needs(item):
     return {marker.name for marker in item.iter_markers()} & set(MARKERS)
 
 
 def items_for_cuda(items):
-    from support.gpu import is_emulated
-
     wanted = [item for item in items if needs(item) or "device" in getattr(item, "fixturenames", ())]
     if not is_emulated():
         return [item for item in wanted if "emulator" not in needs(item)]
@@ -88,6 +92,17 @@ def share_of(items, part, parts):
         if (zlib.crc32(function.encode()) + dealt[function]) % parts == part - 1:
             share.append(item)
     return share
+
+
+@pytest.fixture(autouse=True)
+def no_emulator_faults(request):
+    """A fault fails the test that caused it, even if nothing waited for the kernel, and spares the tests after it."""
+    yield
+    if request.config.getoption("device") == "cuda" and is_emulated():
+        import emulator
+
+        emulator.drain()
+        assert emulator.take_faults() == []
 
 
 @pytest.fixture

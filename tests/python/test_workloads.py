@@ -1,4 +1,4 @@
-"""The benchmark workloads are right at full size and fuse within their budgets, and compilations stay bounded."""
+"""The benchmark workloads are right (at full size, unless emulated) and fuse within their budgets, and compilations stay bounded."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,8 @@ from benchmarks.accuracy import as_arrays, find_fault
 from benchmarks.runners import float64_numpy
 from benchmarks.workloads import WORKLOADS, row_softmax
 from support.compare import assert_close, assert_same
+from support.gpu import is_emulated
+from support.workloads import reduced_inputs
 
 NAMES = [name for name, workload in WORKLOADS.items() if workload.family != "contract"]
 RESULT_DTYPES = {"normalize_images": "float32", "nearest_centroid": "int64"}  # Otherwise that of the first input.
@@ -16,7 +18,7 @@ RESULT_DTYPES = {"normalize_images": "float32", "nearest_centroid": "int64"}  # 
 @pytest.mark.parametrize("name", NAMES)
 def test_workload_is_right_and_within_its_kernel_budget(device, name):
     workload, reference = WORKLOADS[name], float64_numpy()
-    inputs = workload.inputs()
+    inputs = reduced_inputs(workload) if device == "cuda" and is_emulated() else workload.inputs()
     function = thor.jit(lambda *arrays: workload.fn(thor, *arrays), device=device)
     exact = as_arrays(workload.fn(reference.xp, *map(reference.adopt, inputs)))
     dtypes = [RESULT_DTYPES.get(name, inputs[0].dtype.name)] * len(exact)

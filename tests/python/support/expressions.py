@@ -37,8 +37,9 @@ def numpy_results(expressions, arguments):
 
 
 def routes(device):
-    """The ways to run a function through Thor, by name."""
-    return {"interpreted": interpreted, "compiled": lambda function: thor.jit(function, device=device)}
+    """The ways to run a function through Thor, by name. The interpreter has no device, and goes with the CPU."""
+    compiled = {"compiled": lambda function: thor.jit(function, device=device)}
+    return {"interpreted": interpreted, **compiled} if device == "cpu" else compiled
 
 
 def check(device, expressions, *, ulps=0, signed_zeros=True, **arguments):

@@ -1,5 +1,6 @@
 """Plans and compiles for a GPU, which needs none, and tells a real one from the emulator."""
 
+import functools
 import re
 
 import numpy as np
@@ -11,6 +12,7 @@ from thor import _thor
 TARGETS = ["sm_89", "sm_90", "sm_120"]
 
 
+@functools.cache
 def is_emulated():
     gpus = thor.devices()[1:]
     if not gpus:
