@@ -30,7 +30,7 @@ CXX_FILES := $(shell find src kernels bindings tests -name '*.cpp' -o -name '*.h
 BUILD_INPUTS := CMakeLists.txt bindings/python/CMakeLists.txt $(wildcard cmake/*.cmake) \
   $(shell find src kernels bindings/python/native tests/cpp -name __pycache__ -prune -o -print)
 
-.PHONY: demo test test-cpu-level test-frameworks test-packaging bench wheels lint lint-style lint-tidy format install clean
+.PHONY: demo test test-cpu-level test-emulated test-frameworks test-packaging bench wheels lint lint-style lint-tidy format install clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-builtin-rules
 
@@ -46,6 +46,12 @@ test: $(BUILD)/tests/cpp/thor_tests .venv/has-test
 test-cpu-level: $(BUILD)/tests/cpp/thor_tests .venv/has-test
 	$<
 	$(PYTEST) $(SAME_AT_EVERY_LEVEL:%=--ignore-glob='*/test_%.py') $(ARGS)
+
+# Every GPU test on the emulated driver for sm_120, and a different share of them for sm_89 and for sm_90.
+test-emulated: install .venv/has-test
+	tests/emulator/run --sm 120 $(PYTEST) --device=cuda $(ARGS)
+	tests/emulator/run --sm 89 $(PYTEST) --device=cuda --sample=1/5 $(ARGS)
+	tests/emulator/run --sm 90 $(PYTEST) --device=cuda --sample=2/5 $(ARGS)
 
 test-frameworks: install .venv/has-test .venv/has-frameworks
 	$(BIN)/python -m pytest tests/frameworks $(ARGS)
