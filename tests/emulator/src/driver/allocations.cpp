@@ -12,7 +12,14 @@ using State = Allocation::State;
 constexpr int kReleaseThreshold = 4;
 
 enum class PointerAttribute : int {
-  Context = 1, MemoryType, DevicePointer, HostPointer, IsManaged = 8, DeviceOrdinal, RangeStart = 11, RangeSize,
+  Context = 1,
+  MemoryType,
+  DevicePointer,
+  HostPointer,
+  IsManaged = 8,
+  DeviceOrdinal,
+  RangeStart = 11,
+  RangeSize,
 };
 
 uint64_t free_bytes(const Device& device) {
@@ -125,15 +132,16 @@ THOR_EXPORT Result cuMemFreeAsync(Address address, Handle handle) {
   });
 }
 
-/// A device's pool has the handle of its context.
+/// A device's pool has the handle of its context. It keeps no memory, so its settings change nothing.
 THOR_EXPORT Result cuDeviceGetDefaultMemPool(Handle* pool, int device) {
   return call(__func__, Needs::Initialization, [&] { *pool = device_numbered(device).context(); });
 }
 
-THOR_EXPORT Result cuMemPoolSetAttribute(Handle pool, int attribute, const uint64_t* value) {
+THOR_EXPORT Result cuMemPoolSetAttribute(Handle pool, int attribute, const uint64_t* /*value*/) {
   return call(__func__, Needs::Initialization, [&] {
-    if (attribute != kReleaseThreshold) fail(Result::InvalidValue, "the emulator does not know pool attribute %d", attribute);
-    device_of_context(pool).pool_threshold = *value;
+    if (attribute != kReleaseThreshold)
+      fail(Result::InvalidValue, "the emulator does not know pool attribute %d", attribute);
+    device_of_context(pool);
   });
 }
 

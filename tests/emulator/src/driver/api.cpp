@@ -141,7 +141,8 @@ THOR_EXPORT Result cuGetProcAddress_v2(const char* name, void** function, int /*
   void* self = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   *function = nullptr;
   for (const char* suffix : {"_v2", "", "WithFlags"}) {
-    if (!*function && std::string_view(name).starts_with("cu")) *function = dlsym(self, text("%s%s", name, suffix).c_str());
+    if (!*function && std::string_view(name).starts_with("cu"))
+      *function = dlsym(self, text("%s%s", name, suffix).c_str());
   }
   give(status, *function == nullptr);
   return Result::Success;

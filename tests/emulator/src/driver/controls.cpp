@@ -61,7 +61,8 @@ THOR_EXPORT const char* emulator_statistics() {
     std::vector<std::string> bytes;
     for (const auto& [name, count] : controls().calls) calls.push_back(text(R"("%s": %)" PRIu64, name.c_str(), count));
     for (const Device& device : devices()) bytes.push_back(std::to_string(allocated_bytes(device.ordinal)));
-    return text(R"({"loaded_modules": %)" PRIu64 R"(, "pinned_bytes": %)" PRIu64, controls().loaded_modules, pinned_bytes()) +
+    return text(R"({"loaded_modules": %)" PRIu64 R"(, "pinned_bytes": %)" PRIu64, controls().loaded_modules,
+                pinned_bytes()) +
            R"(, "allocated_bytes": [)" + joined(bytes, ", ") + R"(], "calls": {)" + joined(calls, ", ") + "}}";
   });
 }

@@ -39,7 +39,9 @@ void copy(Address to, Side to_side, Address from, Side from_side, size_t bytes, 
   std::vector<std::byte> staged;
   if (from_pageable && !stream->capture) staged.assign(host_source, host_source + bytes);
   const OperationPointer operation = submit(*stream, [=, staged = std::move(staged)] {
-    const std::byte* source = !staged.empty() ? staged.data() : from_pageable ? host_source : bytes_at(from, bytes, Access::Read);
+    const std::byte* source = !staged.empty() ? staged.data()
+                              : from_pageable ? host_source
+                                              : bytes_at(from, bytes, Access::Read);
     std::memmove(to_pageable ? reinterpret_cast<std::byte*>(to) : bytes_at(to, bytes, Access::Write), source, bytes);
   });
   if (!to_pageable) return;

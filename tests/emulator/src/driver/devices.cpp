@@ -32,24 +32,24 @@ std::vector<Device> read_devices() {
 int attribute_of(const Device& device, int attribute) {
   const Architecture& architecture = device.architecture;
   switch (attribute) {
-    case 1:                                // MAX_THREADS_PER_BLOCK
-    case 2:                                // MAX_BLOCK_DIM_X
-    case 3: return kMostThreadsPerBlock;   // MAX_BLOCK_DIM_Y
-    case 4: return 64;                     // MAX_BLOCK_DIM_Z
-    case 5: return INT32_MAX;              // MAX_GRID_DIM_X
-    case 6:                                // MAX_GRID_DIM_Y
-    case 7: return UINT16_MAX;             // MAX_GRID_DIM_Z
-    case 8: return kDefaultSharedBytes;    // MAX_SHARED_MEMORY_PER_BLOCK
-    case 10: return 32;                    // WARP_SIZE
-    case 12:                               // MAX_REGISTERS_PER_BLOCK
-    case 82: return 65536;                 // MAX_REGISTERS_PER_MULTIPROCESSOR
+    case 1:                               // MAX_THREADS_PER_BLOCK
+    case 2:                               // MAX_BLOCK_DIM_X
+    case 3: return kMostThreadsPerBlock;  // MAX_BLOCK_DIM_Y
+    case 4: return 64;                    // MAX_BLOCK_DIM_Z
+    case 5: return INT32_MAX;             // MAX_GRID_DIM_X
+    case 6:                               // MAX_GRID_DIM_Y
+    case 7: return UINT16_MAX;            // MAX_GRID_DIM_Z
+    case 8: return kDefaultSharedBytes;   // MAX_SHARED_MEMORY_PER_BLOCK
+    case 10: return 32;                   // WARP_SIZE
+    case 12:                              // MAX_REGISTERS_PER_BLOCK
+    case 82: return 65536;                // MAX_REGISTERS_PER_MULTIPROCESSOR
     case 16: return architecture.multiprocessors;
-    case 18: return 0;                     // INTEGRATED
-    case 19:                               // CAN_MAP_HOST_MEMORY
-    case 31:                               // CONCURRENT_KERNELS
-    case 41:                               // UNIFIED_ADDRESSING
-    case 115: return 1;                    // MEMORY_POOLS_SUPPORTED
-    case 38: return 64 << 10;              // L2_CACHE_SIZE: small, so that sizes beyond it stay quick.
+    case 18: return 0;         // INTEGRATED
+    case 19:                   // CAN_MAP_HOST_MEMORY
+    case 31:                   // CONCURRENT_KERNELS
+    case 41:                   // UNIFIED_ADDRESSING
+    case 115: return 1;        // MEMORY_POOLS_SUPPORTED
+    case 38: return 64 << 10;  // L2_CACHE_SIZE: small, so that sizes beyond it stay quick.
     case 39: return architecture.threads_per_multiprocessor;
     case 75: return architecture.sm / 10;
     case 76: return architecture.sm % 10;

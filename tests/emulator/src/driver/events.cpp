@@ -51,7 +51,8 @@ THOR_EXPORT Result cuEventRecord(Handle event_handle, Handle stream_handle) {
   return call(__func__, [&] {
     const std::shared_ptr<Event> event = events()[event_handle];
     const std::shared_ptr<Stream> stream = stream_named(stream_handle);
-    if (event->device != stream->device) fail(Result::InvalidHandle, "the event and the stream are of different contexts");
+    if (event->device != stream->device)
+      fail(Result::InvalidHandle, "the event and the stream are of different contexts");
     event->capture = stream->capture;
     event->captured_nodes = stream->captured_last;
     if (stream->capture) return;

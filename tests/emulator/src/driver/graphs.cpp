@@ -37,7 +37,8 @@ std::vector<UserObject>& released_user_objects() {
 }
 
 void release_user_object(Handle handle, unsigned count) {
-  if ((user_objects()[handle]->references -= count) == 0) released_user_objects().push_back(*user_objects().remove(handle));
+  if ((user_objects()[handle]->references -= count) == 0)
+    released_user_objects().push_back(*user_objects().remove(handle));
 }
 
 size_t index_of(const Graph& graph, Handle node) {
@@ -117,7 +118,8 @@ THOR_EXPORT Result cuGraphGetNodes(Handle handle, Handle* nodes, size_t* count) 
 }
 
 THOR_EXPORT Result cuGraphInstantiateWithFlags(Handle* executable, Handle graph, unsigned long long /*flags*/) {
-  return call(__func__, [&] { *executable = executables().add(std::make_shared<Executable>(Executable{*graphs()[graph]})); });
+  return call(__func__,
+              [&] { *executable = executables().add(std::make_shared<Executable>(Executable{*graphs()[graph]})); });
 }
 
 THOR_EXPORT Result cuGraphExecDestroy(Handle executable) {
@@ -153,7 +155,8 @@ THOR_EXPORT Result cuGraphLaunch(Handle handle, Handle stream_handle) {
     const std::shared_ptr<Executable> executable = executables()[handle];
     const std::shared_ptr<Stream> stream = current_context_stream(stream_handle);
     forbid_while_capturing(*stream);
-    executable->last_launch = submit(*stream, [graph = executable->graph] { run_graph(graph); }, executable->last_launch);
+    executable->last_launch =
+        submit(*stream, [graph = executable->graph] { run_graph(graph); }, executable->last_launch);
   });
 }
 

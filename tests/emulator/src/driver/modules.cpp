@@ -32,7 +32,9 @@ struct Function {
   uint32_t most_dynamic_shared_bytes = 0;
 
   uint32_t most_threads() const {
-    return kernel.required_threads ? kernel.required_threads : kernel.most_threads ? kernel.most_threads : kMostThreadsPerBlock;
+    return kernel.required_threads ? kernel.required_threads
+           : kernel.most_threads   ? kernel.most_threads
+                                   : kMostThreadsPerBlock;
   }
 };
 
@@ -86,7 +88,8 @@ Handle load_module(const void* image) {
   const ptx::Module syntax = ptx::parse(module->text);
   check_versions(syntax, device.architecture.sm);
   for (const ptx::Variable& variable : syntax.variables) {
-    if (variable.space != Space::Shared && variable.bytes() > 0) module->globals.push_back(place_global(variable, device));
+    if (variable.space != Space::Shared && variable.bytes() > 0)
+      module->globals.push_back(place_global(variable, device));
   }
   for (const ptx::Function& entry : syntax.functions) {
     if (!entry.is_kernel) continue;
@@ -144,7 +147,8 @@ std::vector<std::byte> gather_parameters(const Kernel& kernel, const LaunchReque
 void execute(const Function& function, const Launch& launch) {
   static uint64_t launches = 0;
   const Device& device = *function.module->device;
-  if (function.module->unloaded) fail(Result::LaunchFailed, "the module of %s was unloaded", launch.kernel->name.c_str());
+  if (function.module->unloaded)
+    fail(Result::LaunchFailed, "the module of %s was unloaded", launch.kernel->name.c_str());
   Counters counters;
   run_grid(launch, device.reachable, ++launches, controls().recording ? &counters : nullptr);
   if (!controls().recording) return;
@@ -214,7 +218,8 @@ THOR_EXPORT Result cuFuncGetAttribute(int* value, FunctionAttribute attribute, H
       case FunctionAttribute::SharedBytes: return give(value, function->kernel.static_shared_bytes);
       case FunctionAttribute::LocalBytes: return give(value, function->kernel.local_bytes);
       case FunctionAttribute::MostDynamicSharedBytes: return give(value, function->most_dynamic_shared_bytes);
-      default: fail(Result::InvalidValue, "the emulator does not know function attribute %d", static_cast<int>(attribute));
+      default:
+        fail(Result::InvalidValue, "the emulator does not know function attribute %d", static_cast<int>(attribute));
     }
   });
 }
@@ -227,7 +232,8 @@ THOR_EXPORT Result cuFuncSetAttribute(Handle handle, FunctionAttribute attribute
       fail(Result::InvalidValue, "function attribute %d cannot be set", static_cast<int>(attribute));
     const uint32_t most = function->module->device->architecture.shared_bytes_per_block();
     if (value < 0 || value + function->kernel.static_shared_bytes > most)
-      fail(Result::InvalidValue, "%d bytes of dynamic shared memory are beyond the limits: a block has %u in all", value, most);
+      fail(Result::InvalidValue, "%d bytes of dynamic shared memory are beyond the limits: a block has %u in all",
+           value, most);
     function->most_dynamic_shared_bytes = value;
   });
 }

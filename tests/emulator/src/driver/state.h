@@ -32,7 +32,6 @@ struct Device {
   uint64_t reachable = 0;  ///< A bit for each device whose memory its kernels may use.
   int retains = 0;
   Result sticky_error = Result::Success;
-  uint64_t pool_threshold = 0;
 
   Handle context() const { return 0xc0de0000 + ordinal * 0x100; }
   void check_health() const;

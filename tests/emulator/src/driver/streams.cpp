@@ -95,7 +95,8 @@ OperationPointer submit(Stream& stream, Action action, const OperationPointer& a
   depend(*operation, after);
   for (const std::shared_ptr<Stream>& other : all_streams()) {
     const bool both_block = other->device == stream.device && other->is_blocking && stream.is_blocking;
-    if (other.get() == &stream || (both_block && (stream.is_legacy || other->is_legacy))) depend(*operation, other->last);
+    if (other.get() == &stream || (both_block && (stream.is_legacy || other->is_legacy)))
+      depend(*operation, other->last);
   }
   sort_oldest_first(operation->dependencies);
   stream.last = operation;

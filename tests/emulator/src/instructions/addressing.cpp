@@ -69,15 +69,16 @@ Places locate(Warp& warp, const Instruction& instruction, LaneMask mask, uint32_
   Places places;
   const uint32_t* base = warp[instruction.address];
   const auto offset = static_cast<uint64_t>(instruction.immediate);
-  if (instruction.wide_address && instruction.space != Space::Shared) {
-    for (int lane = 0; lane < kLanes; ++lane) places.addresses[lane] = get<uint64_t>(base, lane) + offset;
+  const uint64_t kept = instruction.wide_address && instruction.space != Space::Shared ? UINT64_MAX : UINT32_MAX;
+  if (instruction.wide_address) {
+    for (int lane = 0; lane < kLanes; ++lane) places.addresses[lane] = (get<uint64_t>(base, lane) + offset) & kept;
   } else {
-    for (int lane = 0; lane < kLanes; ++lane) places.addresses[lane] = static_cast<uint32_t>(base[lane] + offset);
+    for (int lane = 0; lane < kLanes; ++lane) places.addresses[lane] = (base[lane] + offset) & kept;
   }
-  LaneMask misaligned = 0;
-  for (uint32_t lane = 0; lane < kLanes; ++lane)
-    misaligned |= LaneMask{((base[lane] + static_cast<uint32_t>(offset)) & (bytes - 1)) != 0} << lane;
-  for (const int lane : Lanes{misaligned & mask}) {
+  uint64_t all_bits = 0;
+  for (const uint64_t address : places.addresses) all_bits |= address;
+  for (const int lane : Lanes{all_bits & (bytes - 1) ? mask : 0}) {
+    if (places.addresses[lane] % bytes == 0) continue;
     fail(Result::MisalignedAddress, "misaligned %s of %u bytes at %#" PRIx64 " by thread %u", name_of(access), bytes,
          places.addresses[lane], warp.thread(lane));
   }

@@ -58,8 +58,9 @@ void update_lanes(Warp& warp, const Instruction& instruction, LaneMask mask) {
       return bytes == 8 ? get<uint64_t>(planes, lane) : bytes == 4 ? planes[lane] : get<uint16_t>(planes, lane);
     };
     const bool is_shared = places.shared & bit_of(lane);
-    std::byte* memory = is_shared ? warp.block().shared->update_atomically(warp.thread(lane), places.addresses[lane], bytes)
-                                  : places.pointers[lane];
+    std::byte* memory = is_shared
+                            ? warp.block().shared->update_atomically(warp.thread(lane), places.addresses[lane], bytes)
+                            : places.pointers[lane];
     uint64_t old = 0;
     std::memcpy(&old, memory, bytes);
     const uint64_t fresh = updated(instruction, old, input(1), input(2), !is_shared);

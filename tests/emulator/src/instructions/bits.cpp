@@ -114,7 +114,7 @@ void extract_field(Decoder& decoder) {
       if (length == 0) return 0;
       const T present = start < kBits<T> ? low_ones<T>(std::min<uint32_t>(length, kBits<T> - start)) : 0;
       const bool negative = is_signed && (a >> std::min<uint32_t>(start + length - 1, kBits<T> - 1) & 1);
-      return (a >> (start % kBits<T>) & present) | (negative ? ~present : 0);
+      return (a >> (start % kBits<T>)&present) | (negative ? ~present : 0);
     });
   });
   decoder.emit(handler, {decoder.result(0, type), decoder.source(1, type), decoder.source(2, kWord),
@@ -156,10 +156,10 @@ void permute_bytes(Decoder& decoder) {
 }
 
 constexpr Opcode kOpcodes[] = {
-    {"and", logic<0>},      {"or", logic<1>},       {"xor", logic<2>},     {"not", invert},
-    {"lop3", lookup_logic}, {"shl", shift},         {"shr", shift},        {"shf", funnel_shift},
-    {"popc", count_bits},   {"clz", count_bits},    {"bfind", find_bit},   {"brev", reverse_bits},
-    {"bfe", extract_field}, {"bfi", insert_field},  {"bmsk", bit_mask},    {"prmt", permute_bytes},
+    {"and", logic<0>},      {"or", logic<1>},      {"xor", logic<2>},   {"not", invert},
+    {"lop3", lookup_logic}, {"shl", shift},        {"shr", shift},      {"shf", funnel_shift},
+    {"popc", count_bits},   {"clz", count_bits},   {"bfind", find_bit}, {"brev", reverse_bits},
+    {"bfe", extract_field}, {"bfi", insert_field}, {"bmsk", bit_mask},  {"prmt", permute_bytes},
 };
 
 }  // namespace

@@ -17,9 +17,9 @@ Instruction& emit_collective(Decoder& decoder, Handler handler, Type result, std
   decoder.require(decoder.take("sync"));
   const std::span<const ptx::Operand> results = decoder.elements(0);
   const Slot members = decoder.source(decoder.operand_count() - 1, kWord);
-  Instruction& instruction = decoder.emit(
-      handler, {decoder.result(results[0], result),
-                results.size() > 1 ? decoder.result(results[1], kPredicate) : decoder.temporary()});
+  Instruction& instruction =
+      decoder.emit(handler, {decoder.result(results[0], result),
+                             results.size() > 1 ? decoder.result(results[1], kPredicate) : decoder.temporary()});
   std::ranges::copy(sources, instruction.operands.begin() + 2);
   instruction.flow = Flow::Collective;
   instruction.members = members;
@@ -46,7 +46,11 @@ void shuffle_lanes(Warp& warp, const Instruction& instruction, LaneMask mask) {
   const uint32_t* values = warp[instruction.operands[2]];
   const uint32_t* distances = warp[instruction.operands[3]];
   const uint32_t* bounds = warp[instruction.operands[4]];
-  exchange(warp, instruction, mask, [&](int lane, LaneMask members) {
+  const uint32_t* members = warp[instruction.members];
+  PerLane<uint32_t> results;
+  PerLane<uint32_t> predicates;
+  THOR_INDEPENDENT_ITERATIONS
+  for (int lane = 0; lane < kLanes; ++lane) {
     const int distance = static_cast<int>(distances[lane] % kLanes);
     const int segment = static_cast<int>(bounds[lane] >> 8) & 31;
     const int limit = (lane & segment) | (static_cast<int>(bounds[lane] % kLanes) & ~segment);
@@ -56,8 +60,12 @@ void shuffle_lanes(Warp& warp, const Instruction& instruction, LaneMask mask) {
                                                      : (lane & segment) | (distance & ~segment);
     const bool in_range = kMode == Shuffle::Up ? wanted >= limit : wanted <= limit;
     const int source = in_range ? wanted : lane;
-    return std::pair(members & bit_of(source) ? values[source] : kUndefined, in_range);
-  });
+    const uint32_t value = values[source];
+    results[lane] = (members[lane] & mask) >> source & 1 ? value : kUndefined;
+    predicates[lane] = in_range;
+  }
+  blend(warp[instruction.operands[0]], results.data(), mask);
+  blend(warp[instruction.operands[1]], predicates.data(), mask);
 }
 
 void shuffle(Decoder& decoder) {
@@ -85,7 +93,9 @@ void vote(Decoder& decoder) {
 void match(Decoder& decoder) {
   const Handler handler = [](Warp& warp, const Instruction& instruction, LaneMask mask) {
     const uint32_t* planes = warp[instruction.operands[2]];
-    const auto value = [&](int lane) { return instruction.type.bytes == 8 ? get<uint64_t>(planes, lane) : planes[lane]; };
+    const auto value = [&](int lane) {
+      return instruction.type.bytes == 8 ? get<uint64_t>(planes, lane) : planes[lane];
+    };
     exchange(warp, instruction, mask, [&](int lane, LaneMask members) {
       LaneMask equal = 0;
       for (const int other : Lanes{members}) equal |= value(other) == value(lane) ? bit_of(other) : 0;

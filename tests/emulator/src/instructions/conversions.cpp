@@ -7,8 +7,6 @@
 namespace thor::emulator {
 namespace {
 
-constexpr Type kDouble{Kind::F64, 8};
-
 struct Format {
   int exponent_bits;
   int fraction_bits;
@@ -55,21 +53,22 @@ uint64_t largest_of(Type type) { return ~uint64_t{0} >> (64 - 8 * type.bytes + (
 
 void integer_to_integer(Decoder& decoder, Type to, Type from) {
   const bool wide = decoder.is_wide(decoder.operand(0));
-  Slot value = decoder.source(1, from);
   const bool saturates = decoder.take("sat");
+  Slot value = decoder.source(1, saturates || from.bytes < to.bytes ? from : to);
   const bool changes_sign = from.kind == Kind::Signed && to.kind != Kind::Signed && to.bytes > from.bytes;
   if (saturates || changes_sign) {
     const Slot extended = decoder.temporary();
-    decoder.emit(extension(from, true), {extended, value});
+    decoder.emit(extension(from, saturates || to.bytes == 8), {extended, value});
     value = extended;
   }
   if (saturates) {
     const Handler clamp = lanewise([](uint64_t a, uint32_t is_signed, int64_t least, uint64_t most) -> uint64_t {
       return is_signed && static_cast<int64_t>(a) < 0 ? std::max<int64_t>(a, least) : std::min(a, most);
     });
-    decoder.emit(clamp, {value, value, decoder.constant(from.kind == Kind::Signed),
-                         decoder.constant(to.kind == Kind::Signed ? ~largest_of(to) : 0),
-                         decoder.constant(largest_of(to))});
+    decoder.emit(clamp,
+                 {value, value, decoder.constant(from.kind == Kind::Signed),
+                  decoder.constant(to.kind == Kind::Signed ? ~largest_of(to) : 0), decoder.constant(largest_of(to))});
+    if (to.bytes < 8) decoder.emit(shifted_word(), {value, value, decoder.constant(0)});
   }
   const bool truncates = saturates || changes_sign || to.bytes <= from.bytes;
   decoder.emit(extension(truncates ? to : from, wide), {decoder.result(0, to), value});
@@ -104,7 +103,8 @@ void float_to_integer(Decoder& decoder, Type to, Type from) {
   });
   const Slot destination = decoder.result(0, to);
   decoder.emit(handler, {destination, whole, decoder.constant(for_nan)});
-  if (to.bytes < 8 && decoder.is_wide(decoder.operand(0))) decoder.emit(extension(to, true), {destination, destination});
+  if (to.bytes < 8 && decoder.is_wide(decoder.operand(0)))
+    decoder.emit(extension(to, true), {destination, destination});
 }
 
 /// Exact, or else rounded to odd, so that rounding it again gives what one rounding would.
@@ -133,12 +133,36 @@ void integer_to_float(Decoder& decoder, Type to, Type from) {
   emit_narrowed(decoder, decoder.result(0, to), value, value, to, {rounding});
 }
 
+/// The commonest narrowings, in forms that vectorise.
+[[gnu::always_inline]] inline uint32_t nearest_half(float value, bool is_bfloat) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  const uint32_t magnitude = bits & 0x7fffffff;
+  const uint32_t bfloat = (magnitude + 0x7fff + (magnitude >> 16 & 1)) >> 16;
+  const uint32_t normal = std::min((magnitude - (112U << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13, 0x7c00U);
+  // The floats just above a half are spaced as the subnormal float16s are.
+  const uint32_t subnormal = std::bit_cast<uint32_t>(std::abs(value) + 0.5F) - std::bit_cast<uint32_t>(0.5F);
+  const uint32_t rounded = is_bfloat ? bfloat : magnitude < 113U << 23 ? subnormal : normal;
+  return magnitude > 0x7f800000 ? 0x7fff : rounded | (bits >> 16 & 0x8000);
+}
+
+void single_to_halves(Decoder& decoder, Type to, Type from) {
+  const Handler handler = lanewise([](float low, float high, uint32_t is_bfloat) {
+    return nearest_half(low, is_bfloat) | nearest_half(high, is_bfloat) << 16;
+  });
+  decoder.emit(handler,
+               {decoder.result(0, to), decoder.source(to.paired ? 2 : 1, from),
+                to.paired ? decoder.source(1, from) : decoder.constant(0), decoder.constant(to.kind == Kind::BF16)});
+}
+
 void float_to_float(Decoder& decoder, Type to, Type from) {
   const bool flushes = decoder.take("ftz");
   const bool saturates = decoder.take("sat");
   const int whole = decoder.take_any({"rni", "rzi", "rmi", "rpi"});
   const Rounding rounding =
       decoder.take("rna") ? Rounding::NearestAway : decoder.take_rounding().value_or(Rounding::Nearest);
+  const Narrowing narrowing{rounding, decoder.take("satfinite"), decoder.take("relu")};
+  const bool is_plain = !flushes && !saturates && whole < 0 && narrowing == Narrowing{};
+  if (is_plain && from.kind == Kind::F32 && to.element_bytes() == 2) return single_to_halves(decoder, to, from);
   const auto input = [&](size_t index, int element) {
     Slot value = decoder.source(index, from);
     if (flushes && from.kind == Kind::F32) value = emit_flushed(decoder, value, from);
@@ -151,7 +175,6 @@ void float_to_float(Decoder& decoder, Type to, Type from) {
   };
   const Slot destination = decoder.result(0, to);
   if (to.is_narrow_float()) {
-    const Narrowing narrowing{rounding, decoder.take("satfinite"), decoder.take("relu")};
     decoder.require(to.element_bytes() > 1 || narrowing.finite);
     // Of two separate sources, the first goes to the high half.
     const Slot low = input(to.paired && !from.paired ? 2 : 1, 0);
@@ -193,8 +216,8 @@ uint32_t narrow(double value, Kind kind, Narrowing narrowing) {
   const uint64_t rest = significand & ((uint64_t{1} << dropped) - 1);
   const uint64_t half = uint64_t{1} << (dropped - 1);
   // The leading one adds itself to the exponent field, and so does a carry.
-  uint64_t magnitude =
-      (static_cast<uint64_t>(std::max(exponent - least_exponent, 0)) << format.fraction_bits) + (significand >> dropped);
+  uint64_t magnitude = (static_cast<uint64_t>(std::max(exponent - least_exponent, 0)) << format.fraction_bits) +
+                       (significand >> dropped);
   const bool nearest = narrowing.rounding == Rounding::Nearest || narrowing.rounding == Rounding::NearestAway;
   const bool outward = narrowing.rounding == (negative ? Rounding::Down : Rounding::Up);
   const bool tie_goes_out = narrowing.rounding == Rounding::NearestAway || (magnitude & 1);
@@ -208,9 +231,11 @@ Slot emit_widened(Decoder& decoder, Slot value, Type type, int element) {
   if (type.kind == Kind::F64) return value;
   const Slot wide = decoder.temporary();
   const Handler handler =
-      type.kind == Kind::F32 ? lanewise([](float a) -> double { return a; }) : for_narrow_float(type.kind, [](auto kind) {
-        return lanewise([](uint32_t a, uint32_t by) -> double { return widen<decltype(kind)::value>(a >> by); });
-      });
+      type.kind == Kind::F32
+          ? lanewise([](float a) -> double { return a; })
+          : for_narrow_float(type.kind, [](auto kind) {
+              return lanewise([](uint32_t a, uint32_t by) -> double { return widen<decltype(kind)::value>(a >> by); });
+            });
   decoder.emit(handler, {wide, value, decoder.constant(8 * type.element_bytes() * element)});
   return wide;
 }

@@ -107,10 +107,12 @@ Slot Decoder::source(const ptx::Operand& operand, Type type) {
   const Symbol symbol = builder_.symbol(operand.name);
   if (symbol.space != Space::Register) return constant(symbol.place + operand.value);
   require(symbol.bytes >= type.bytes && operand.value == 0);
-  if (!operand.negated) return symbol.place;
-  const Slot opposite = temporary();
-  emit(exclusive_or(), {opposite, static_cast<Slot>(symbol.place), constant(1)});
-  return opposite;
+  const auto slot = static_cast<Slot>(symbol.place);
+  const bool narrows = symbol.bytes == 8 && type.bytes < 8;
+  if (!operand.negated && !narrows) return slot;
+  const Slot derived = temporary();
+  emit(narrows ? shifted_word() : exclusive_or(), {derived, slot, constant(narrows ? 0 : 1)});
+  return derived;
 }
 
 Slot Decoder::result(const ptx::Operand& operand, Type type) {

@@ -9,8 +9,6 @@
 namespace thor::emulator {
 namespace {
 
-constexpr Type kDouble{Kind::F64, 8};
-
 /// Halves are computed in float64 and rounded.
 void emit_half_arithmetic(Decoder& decoder, Type type, size_t sources, Handler handler) {
   decoder.take("rn");
@@ -28,7 +26,22 @@ void emit_half_arithmetic(Decoder& decoder, Type type, size_t sources, Handler h
   emit_narrowed(decoder, decoder.result(0, type), results[0], results[1], type, {.positive = decoder.take("relu")});
 }
 
+void emit_paired_singles(Decoder& decoder, size_t sources, Handler handler) {
+  const Rounding rounding = decoder.take_rounding().value_or(Rounding::Nearest);
+  const std::array results = {decoder.temporary(), decoder.temporary()};
+  for (size_t element = 0; element < results.size(); ++element) {
+    std::array<Slot, 3> inputs{};
+    for (size_t index = 0; index < sources; ++index) {
+      inputs[index] = decoder.temporary();
+      decoder.emit(shifted_word(), {inputs[index], decoder.source(index + 1, kDouble), decoder.constant(32 * element)});
+    }
+    apply_rounding(decoder.emit(handler, {results[element], inputs[0], inputs[1], inputs[2]}), rounding);
+  }
+  decoder.emit(joined_words(), {decoder.result(0, kDouble), results[0], results[1]});
+}
+
 void emit_arithmetic(Decoder& decoder, size_t sources, Handler for_single, Handler for_double) {
+  if (decoder.take("f32x2")) return emit_paired_singles(decoder, sources, for_single);
   const Type type = decoder.take_type();
   if (type.is_narrow_float()) return emit_half_arithmetic(decoder, type, sources, for_double);
   const bool flushes = decoder.take("ftz");
@@ -80,9 +93,18 @@ constexpr auto kExtreme = []<typename T>(T a, T b) -> T {
   return a != a ? (kKeepsNan ? a : b) : b != b ? (kKeepsNan ? b : a) : ordered;
 };
 
+template <auto kFunction>
+void binary_or_ternary(Decoder& decoder) {
+  if (decoder.operand_count() < 4) return binary<kFunction>(decoder);
+  const Handler handler = lanewise([](float a, float b, float c) { return canonical(kFunction(kFunction(a, b), c)); });
+  decoder.require(decoder.take("f32"));
+  decoder.emit_uniform(handler, {Kind::F32, 4}, 3);
+}
+
 template <bool kLargest>
 void extreme(Decoder& decoder) {
-  return decoder.take("NaN") ? binary<kExtreme<kLargest, true>>(decoder) : binary<kExtreme<kLargest, false>>(decoder);
+  if (decoder.take("NaN")) return binary_or_ternary<kExtreme<kLargest, true>>(decoder);
+  binary_or_ternary<kExtreme<kLargest, false>>(decoder);
 }
 
 /// These touch only the sign, even of a NaN.
@@ -103,9 +125,11 @@ void sign_operation(Decoder& decoder) {
 
 void classify(Decoder& decoder) {
   constexpr uint32_t kNumbers = 1 << FP_ZERO | 1 << FP_SUBNORMAL | 1 << FP_NORMAL;
-  constexpr uint32_t kClasses[] = {kNumbers,    1 << FP_INFINITE,              kNumbers | 1 << FP_INFINITE,
-                                   1 << FP_NAN, 1 << FP_NORMAL | 1 << FP_ZERO, 1 << FP_SUBNORMAL};
-  const uint32_t wanted = kClasses[decoder.take_one({"finite", "infinite", "number", "notanumber", "normal", "subnormal"})];
+  constexpr uint32_t kClasses[] = {
+      kNumbers,         1 << FP_INFINITE, kNumbers | 1 << FP_INFINITE, 1 << FP_NAN, 1 << FP_NORMAL | 1 << FP_ZERO,
+      1 << FP_SUBNORMAL};
+  const uint32_t wanted =
+      kClasses[decoder.take_one({"finite", "infinite", "number", "notanumber", "normal", "subnormal"})];
   const Type type = decoder.take_type();
   const Handler handler = for_float(type, []<typename T>(T) {
     return lanewise([](T a, uint32_t classes) -> uint32_t { return classes >> std::fpclassify(a) & 1; });
@@ -157,7 +181,9 @@ void emit_saturated(Decoder& decoder, Slot destination, Slot value, Type type) {
 
 void apply_rounding(Instruction& instruction, Rounding rounding) {
   if (rounding == Rounding::Nearest) return;
-  instruction.immediate = rounding == Rounding::Zero ? FE_TOWARDZERO : rounding == Rounding::Down ? FE_DOWNWARD : FE_UPWARD;
+  instruction.immediate = rounding == Rounding::Zero   ? FE_TOWARDZERO
+                          : rounding == Rounding::Down ? FE_DOWNWARD
+                                                       : FE_UPWARD;
   instruction.inner = instruction.run;
   instruction.run = [](Warp& warp, const Instruction& wrapper, LaneMask mask) {
     std::fesetround(static_cast<int>(wrapper.immediate));

@@ -60,7 +60,8 @@ void add_or_subtract(Decoder& decoder) {
   const bool carries_in = decoder.name().ends_with('c');
   const bool carries_out = decoder.take("cc");
   if (carries_in || carries_out)
-    return emit_chained(decoder, type, decoder.source(1, type), decoder.source(2, type), subtract, carries_in, carries_out);
+    return emit_chained(decoder, type, decoder.source(1, type), decoder.source(2, type), subtract, carries_in,
+                        carries_out);
   const Handler subtraction =
       for_width(type, []<typename T>(T) { return lanewise([](T a, T b) -> T { return a - b; }); });
   decoder.emit_uniform(subtract ? subtraction : addition(type), type, 2);
@@ -88,7 +89,8 @@ void multiply(Decoder& decoder) {
 void multiply_24_bits(Decoder& decoder) {
   decoder.require(decoder.take("lo"));
   const Type type = decoder.take_type();
-  const Handler with_sign = lanewise([](int32_t a, int32_t b) -> uint32_t { return int64_t{a << 8 >> 8} * (b << 8 >> 8); });
+  const Handler with_sign =
+      lanewise([](int32_t a, int32_t b) -> uint32_t { return int64_t{a << 8 >> 8} * (b << 8 >> 8); });
   const Handler without = lanewise([](uint32_t a, uint32_t b) { return (a & 0xffffff) * (b & 0xffffff); });
   decoder.emit_uniform(type.kind == Kind::Signed ? with_sign : without, type, 2);
 }

@@ -16,9 +16,10 @@ constexpr uint32_t kDynamicSharedGap = 1024;
 
 /// In the order of `Special`.
 constexpr std::string_view kSpecialNames[] = {
-    "%tid.x",   "%tid.y",   "%tid.z",       "%ntid.x",      "%ntid.y",      "%ntid.z",      "%ctaid.x",
-    "%ctaid.y", "%ctaid.z", "%nctaid.x",    "%nctaid.y",    "%nctaid.z",    "%laneid",      "%warpid",
-    "%lanemask_eq", "%lanemask_lt", "%lanemask_le", "%lanemask_gt", "%lanemask_ge", "%dynamic_smem_size",
+    "%tid.x",       "%tid.y",       "%tid.z",       "%ntid.x",      "%ntid.y",
+    "%ntid.z",      "%ctaid.x",     "%ctaid.y",     "%ctaid.z",     "%nctaid.x",
+    "%nctaid.y",    "%nctaid.z",    "%laneid",      "%warpid",      "%lanemask_eq",
+    "%lanemask_lt", "%lanemask_le", "%lanemask_gt", "%lanemask_ge", "%dynamic_smem_size",
 };
 
 uint32_t round_up(uint32_t value, uint32_t multiple) { return (value + multiple - 1) / multiple * multiple; }
@@ -37,8 +38,8 @@ bool belongs_to(std::string_view name, const ptx::Variable& family) {
 }
 
 bool names_a_float(std::string_view opcode) {
-  const std::optional<Type> last = type_named(opcode.substr(opcode.rfind('.') + 1));
-  return last && last->is_float();
+  const std::string_view last = opcode.substr(opcode.rfind('.') + 1);
+  return last.starts_with('f') || last.starts_with("bf");
 }
 
 const Opcode* find_opcode(std::string_view name, bool prefer_float) {
@@ -97,20 +98,21 @@ Slot KernelBuilder::allocate(int planes) {
 Slot KernelBuilder::constant(uint64_t value) {
   const auto [entry, is_new] = constants_.try_emplace(value);
   if (is_new) {
-    entry->second = allocate(2);
+    entry->second = allocate(kPlanesOfWideSlot);
     kernel_.constants.emplace_back(entry->second, value);
   }
   return entry->second;
 }
 
 Slot KernelBuilder::temporary(size_t index) {
-  while (temporaries_.size() <= index) temporaries_.push_back(allocate(2));
+  while (temporaries_.size() <= index) temporaries_.push_back(allocate(kPlanesOfWideSlot));
   return temporaries_[index];
 }
 
 Symbol KernelBuilder::place(const ptx::Variable& variable) {
   if (variable.space == Space::Register)
-    return {Space::Register, allocate(variable.type.bytes == 8 ? 2 : 1), variable.type.bytes, variable.type.kind == Kind::Predicate};
+    return {Space::Register, allocate(variable.type.bytes == 8 ? kPlanesOfWideSlot : 1), variable.type.bytes,
+            variable.type.kind == Kind::Predicate};
   if (variable.space == Space::Local || variable.space == Space::Parameter)
     return {Space::Local, append(kernel_.local_bytes, variable).offset};
   if (variable.space != Space::Shared) {
@@ -120,7 +122,7 @@ Symbol KernelBuilder::place(const ptx::Variable& variable) {
   }
   if (variable.elements == 0) {
     // Its address is known only once every static array has one, so it acts as a register that holds it.
-    if (dynamic_shared_ == kNoSlot) dynamic_shared_ = allocate(2);
+    if (dynamic_shared_ == kNoSlot) dynamic_shared_ = allocate(kPlanesOfWideSlot);
     return {Space::Register, dynamic_shared_, 8};
   }
   const auto [entry, is_new] = shared_addresses_.try_emplace(&variable);

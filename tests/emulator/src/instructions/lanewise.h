@@ -1,10 +1,15 @@
 #pragma once
 
-#include <cstring>
 #include <utility>
 
 #include "instructions/decoder.h"
 #include "machine/warp.h"
+
+#ifdef __clang__
+#define THOR_INDEPENDENT_ITERATIONS
+#else
+#define THOR_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#endif
 
 namespace thor::emulator {
 
@@ -13,16 +18,14 @@ template <typename Function, typename Value, typename... Arguments, size_t... In
 [[gnu::always_inline]] inline void apply_to_lanes(Warp& warp, const Instruction& instruction, LaneMask mask,
                                                   Value (Function::* /*signature*/)(Arguments...) const,
                                                   std::index_sequence<Index...> /*indices*/) {
-  constexpr int kWords = sizeof(Value) == 8 ? 2 * kLanes : kLanes;
   const uint32_t* const sources[] = {warp[instruction.operands[Index + 1]]...};
-  alignas(64) uint32_t values[kWords];
-  for (int lane = 0; lane < kLanes; ++lane) put(values, lane, Function{}(get<Arguments>(sources[Index], lane)...));
+  alignas(64) uint32_t scratch[kPlanesOfWideSlot * kLanes];
   uint32_t* destination = warp[instruction.operands[0]];
-  if (mask == kAllLanes) {
-    std::memcpy(destination, values, sizeof values);
-  } else {
-    for (int word = 0; word < kWords; word += kLanes) blend(destination + word, values + word, mask);
-  }
+  uint32_t* values = mask == kAllLanes ? destination : scratch;
+  // A result may be its own source, but never another lane's.
+  THOR_INDEPENDENT_ITERATIONS
+  for (int lane = 0; lane < kLanes; ++lane) put(values, lane, Function{}(get<Arguments>(sources[Index], lane)...));
+  if (mask != kAllLanes) (sizeof(Value) == 8 ? blend_wide : blend)(destination, scratch, mask);
 }
 
 template <typename Function, typename Value, typename... Arguments>
@@ -62,6 +65,10 @@ Handler for_float(Type type, Make make) {
 // Steps that several kinds of instruction share.
 
 Handler copy_of(Type type);
+/// The low word of 64 bits that are shifted right by a second operand.
+Handler shifted_word();
+/// 64 bits from a low and a high word.
+Handler joined_words();
 Handler exclusive_or();
 /// `and`, `or` or `xor` of words, for 0, 1 or 2.
 Handler word_logic(int which);
@@ -78,6 +85,8 @@ struct Narrowing {
   Rounding rounding = Rounding::Nearest;
   bool finite = false;    ///< `.satfinite`
   bool positive = false;  ///< `.relu`
+
+  bool operator==(const Narrowing&) const = default;
 };
 /// Rounds one float64, or two for a paired type, to a narrow float.
 void emit_narrowed(Decoder& decoder, Slot destination, Slot low, Slot high, Type type, Narrowing narrowing);

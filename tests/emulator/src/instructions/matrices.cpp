@@ -1,6 +1,7 @@
 // The tensor cores' instructions, with the fragment layouts of the PTX manual. A lane's group is `lane / 4`, and its
 // place in the group `lane % 4`.
 
+#include <algorithm>
 #include <cstring>
 
 #include "fault.h"
@@ -17,6 +18,8 @@ constexpr int kResult = 0;
 constexpr int kLeft = 4;
 constexpr int kRight = 8;
 constexpr int kAddend = 10;
+
+enum class Sums : uint8_t { Plain, PairedHalves, Saturating };
 
 using Tile = std::array<std::array<uint16_t, 8>, 8>;
 
@@ -45,14 +48,21 @@ void unpack(const uint32_t* planes, Type type, Unpacked<Number>& elements) {
   if constexpr (std::is_same_v<Number, double>) {
     for (int lane = 0; lane < kLanes; ++lane) elements[0][lane] = get<double>(planes, lane);
   } else if constexpr (std::is_same_v<Number, float>) {
-    for_narrow_float(type.kind, [&](auto kind) { each([](uint32_t bits) { return widen<decltype(kind)::value>(bits); }); });
+    for_narrow_float(type.kind,
+                     [&](auto kind) { each([](uint32_t bits) { return widen<decltype(kind)::value>(bits); }); });
   } else {
     each([&](uint32_t bits) { return type.kind == Kind::Signed ? int{static_cast<int8_t>(bits)} : int(bits & 0xff); });
   }
 }
 
-/// `count` is the number of the right fragment's registers, `variant` the number of 8-row halves, and `immediate` is set
-/// when the sums are pairs of float16.
+/// What one instruction adds fits in 32 bits, so a sum that wrapped can be put right.
+uint32_t saturated(uint32_t sum, uint32_t addend) {
+  const int64_t exact = int64_t{static_cast<int32_t>(addend)} + static_cast<int32_t>(sum - addend);
+  return static_cast<uint32_t>(std::clamp<int64_t>(exact, INT32_MIN, INT32_MAX));
+}
+
+/// `count` is the number of the right fragment's registers, `variant` the number of 8-row halves, and `immediate` says
+/// what the sums are.
 template <typename Number>
 void multiply_fragments(Warp& warp, const Instruction& instruction, LaneMask mask) {
   require_whole_warp(mask);
@@ -60,21 +70,24 @@ void multiply_fragments(Warp& warp, const Instruction& instruction, LaneMask mas
   const auto registers = [&](int index) { return warp[instruction.operands[index]]; };
   const int positions = std::max(4 / instruction.type.bytes, 1);
   const int halves = instruction.variant;
-  const bool packed = instruction.immediate != 0;
+  const auto kind = static_cast<Sums>(instruction.immediate);
+  const bool packed = kind == Sums::PairedHalves;
 
   // The sums stay in their fragment's layout: `sums[2 * half + column % 2][4 * group + column / 2]`.
   std::array<PerLane<Number>, 4> sums;
   for (int index = 0; index < 2 * halves; ++index) {
     for (int lane = 0; lane < kLanes; ++lane) {
-      sums[index][lane] = packed ? widen<Kind::F16>(registers(kAddend + index / 2)[lane] >> (16 * (index % 2)))
-                                 : get<Number>(registers(kAddend + index), lane);
+      sums[index][lane] =
+          packed ? static_cast<Number>(widen<Kind::F16>(registers(kAddend + index / 2)[lane] >> (16 * (index % 2))))
+                 : get<Number>(registers(kAddend + index), lane);
     }
   }
   Unpacked<Number> right;
   std::array<Unpacked<Number>, 2> left;
   for (int step = 0; step < instruction.count; ++step) {
     unpack(registers(kRight + step), instruction.other_type, right);
-    for (int half = 0; half < halves; ++half) unpack(registers(kLeft + step * halves + half), instruction.type, left[half]);
+    for (int half = 0; half < halves; ++half)
+      unpack(registers(kLeft + step * halves + half), instruction.type, left[half]);
     // In both fragments, a register, a place in the group and a position in the register pick the same depth.
     for (int position = 0; position < positions; ++position) {
       for (int place = 0; place < 4; ++place) {
@@ -91,7 +104,10 @@ void multiply_fragments(Warp& warp, const Instruction& instruction, LaneMask mas
   }
   for (int index = 0; index < 2 * halves; ++index) {
     uint32_t* result = registers(kResult + (packed ? index / 2 : index));
-    if (!packed) {
+    if (kind == Sums::Saturating) {
+      for (int lane = 0; lane < kLanes; ++lane)
+        result[lane] = saturated(sums[index][lane], registers(kAddend + index)[lane]);
+    } else if (!packed) {
       for (int lane = 0; lane < kLanes; ++lane) put(result, lane, sums[index][lane]);
     } else if (index % 2 == 1) {
       for (int lane = 0; lane < kLanes; ++lane)
@@ -108,9 +124,9 @@ void multiply(Decoder& decoder) {
   const Type right = decoder.take_type();
   decoder.require(decoder.take_type().kind == sum.kind && left.bytes == right.bytes);
   const bool is_double = left.kind == Kind::F64;
-  decoder.require(is_double == (sum.kind == Kind::F64) && left.is_float() == sum.is_float() && (shape > 0 || is_double));
+  decoder.require(is_double == (sum.kind == Kind::F64) && left.is_float() == sum.is_float() &&
+                  (shape > 0 || is_double));
   decoder.require_target(is_double && shape > 0 ? 90 : left.is_float() && left.bytes == 1 ? 89 : 80);
-
 
   const int halves = shape == 0 ? 1 : 2;
   const int depth = shape == 0 ? 4 : 2 << shape;
@@ -138,7 +154,8 @@ void multiply(Decoder& decoder) {
   instruction.other_type = right;
   instruction.count = steps;
   instruction.variant = halves;
-  instruction.immediate = packed;
+  const bool saturates = sum.kind == Kind::Signed && decoder.take("satfinite");
+  instruction.immediate = static_cast<int>(packed ? Sums::PairedHalves : saturates ? Sums::Saturating : Sums::Plain);
   mark_as_whole_warp(decoder, instruction);
 }
 
@@ -171,7 +188,8 @@ void move_tiles(Warp& warp, const Instruction& instruction, LaneMask mask) {
       if (kAccess == Access::Write) {
         shared.write(warp.thread(lane), places.addresses[lane], bytes, sizeof tile[row]);
       } else {
-        std::memcpy(bytes, shared.read_as_warp(warp.thread(lane), places.addresses[lane], sizeof tile[row]), sizeof tile[row]);
+        std::memcpy(bytes, shared.read_as_warp(warp.thread(lane), places.addresses[lane], sizeof tile[row]),
+                    sizeof tile[row]);
       }
     }
     if (kAccess == Access::Read) {
@@ -210,7 +228,10 @@ void transpose_fragment(Decoder& decoder) {
 }
 
 constexpr Opcode kOpcodes[] = {
-    {"mma", multiply}, {"ldmatrix", load_or_store_tiles}, {"stmatrix", load_or_store_tiles}, {"movmatrix", transpose_fragment},
+    {"mma", multiply},
+    {"ldmatrix", load_or_store_tiles},
+    {"stmatrix", load_or_store_tiles},
+    {"movmatrix", transpose_fragment},
 };
 
 }  // namespace

@@ -26,13 +26,11 @@ template <typename T, typename Held>
 void load_lanes(Warp& warp, const Instruction& instruction, LaneMask mask) {
   const uint32_t bytes = sizeof(T) * instruction.count;
   Places places = locate(warp, instruction, mask, bytes, Access::Read);
-  for (const int lane : Lanes{places.shared}) {
-    places.pointers[lane] =
-        const_cast<std::byte*>(warp.block().shared->read(warp.thread(lane), places.addresses[lane], bytes));
-  }
+  if (places.shared) warp.block().shared->read(warp.index(), places.shared, places.addresses, bytes, places.pointers);
   for (int element = 0; element < instruction.count; ++element) {
     uint32_t* destination = warp[instruction.operands[element]];
-    for (const int lane : Lanes{mask}) put<Held>(destination, lane, read_as<T>(places.pointers[lane] + element * sizeof(T)));
+    for (const int lane : Lanes{mask})
+      put<Held>(destination, lane, read_as<T>(places.pointers[lane] + element * sizeof(T)));
   }
 }
 
@@ -184,7 +182,8 @@ void prefetch(Decoder& decoder) {
 }
 
 constexpr Opcode kOpcodes[] = {
-    {"ld", load_or_store}, {"ldu", load_or_store}, {"st", load_or_store}, {"cp", copy_asynchronously}, {"prefetch", prefetch},
+    {"ld", load_or_store},       {"ldu", load_or_store}, {"st", load_or_store},
+    {"cp", copy_asynchronously}, {"prefetch", prefetch},
 };
 
 }  // namespace

@@ -10,6 +10,17 @@ constexpr uint32_t kEqual = 2;
 constexpr uint32_t kGreater = 4;
 constexpr uint32_t kUnordered = 8;
 
+/// Joins several parts, the lowest first, into one word.
+void emit_packed(Decoder& decoder, Slot destination, std::span<const ptx::Operand> parts, Type part) {
+  const Handler insert =
+      lanewise([](uint32_t below, uint32_t above, uint32_t by) { return (below & ((1U << by) - 1)) | above << by; });
+  Slot packed = decoder.source(parts.front(), part);
+  for (size_t index = 1; index < parts.size(); ++index) {
+    const Slot below = std::exchange(packed, index + 1 == parts.size() ? destination : decoder.temporary());
+    decoder.emit(insert, {packed, below, decoder.source(parts[index], part), decoder.constant(8 * part.bytes * index)});
+  }
+}
+
 void move(Decoder& decoder) {
   const Type type = decoder.take_type();
   const std::span<const ptx::Operand> results = decoder.elements(0);
@@ -20,23 +31,23 @@ void move(Decoder& decoder) {
     return;
   }
   const Type part{Kind::Bits, static_cast<uint8_t>(type.bytes / parts)};
-  const auto shift_of = [&](size_t index) { return decoder.constant(8 * part.bytes * index); };
   if (results.size() > 1) {
     const Handler extract =
-        for_width(type, []<typename T>(T) { return lanewise([](T a, uint32_t by) -> uint32_t { return a >> by; }); });
+        type.bytes == 8 ? shifted_word() : lanewise([](uint32_t a, uint32_t by) { return a >> by; });
     for (size_t index = 0; index < parts; ++index)
-      decoder.emit(extract, {decoder.result(results[index], part), decoder.source(1, type), shift_of(index)});
+      decoder.emit(extract, {decoder.result(results[index], part), decoder.source(1, type),
+                             decoder.constant(8 * part.bytes * index)});
     return;
   }
-  const Handler insert = for_width(type, []<typename T>(T) {
-    return lanewise([](T below, uint32_t above, uint32_t by) -> T { return (below & ((T{1} << by) - 1)) | T{above} << by; });
-  });
-  const Slot partial = decoder.temporary();
-  for (size_t index = 1; index < parts; ++index) {
-    decoder.emit(insert, {index + 1 == parts ? decoder.result(0, type) : partial,
-                          index == 1 ? decoder.source(sources[0], part) : partial, decoder.source(sources[index], part),
-                          shift_of(index)});
-  }
+  const Slot destination = decoder.result(0, type);
+  if (type.bytes < 8) return emit_packed(decoder, destination, sources, part);
+  const auto word_of = [&](std::span<const ptx::Operand> half) {
+    if (half.size() == 1) return decoder.source(half.front(), part);
+    const Slot word = decoder.temporary();
+    emit_packed(decoder, word, half, part);
+    return word;
+  };
+  decoder.emit(joined_words(), {destination, word_of(sources.first(parts / 2)), word_of(sources.last(parts / 2))});
 }
 
 void convert_address(Decoder& decoder) {
@@ -58,8 +69,8 @@ void select(Decoder& decoder) {
 
 /// The outcomes for which the statement's comparison holds.
 uint32_t take_relation(Decoder& decoder) {
-  if (const int index = decoder.take_any({"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu",
-                                          "neu", "geu"});
+  if (const int index = decoder.take_any(
+          {"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu", "neu", "geu"});
       index >= 0) {
     return index + 1;  // They are listed by their outcomes' bits.
   }
@@ -89,8 +100,8 @@ class Comparison {
                                                     : for_integer(type_, make);
     decoder_.require(handler != nullptr);
     const Slot outcome = logic_ < 0 ? destination : decoder_.temporary();
-    decoder_.emit(handler, {outcome, input(1, element), input(2, element),
-                            decoder_.constant(opposite ? ~relation_ : relation_)});
+    decoder_.emit(
+        handler, {outcome, input(1, element), input(2, element), decoder_.constant(opposite ? ~relation_ : relation_)});
     if (logic_ >= 0) decoder_.emit(word_logic(logic_), {destination, outcome, decoder_.source(3, kPredicate)});
   }
 
@@ -144,6 +155,14 @@ constexpr Opcode kOpcodes[] = {
 
 Handler copy_of(Type type) {
   return for_width(type, []<typename T>(T) { return lanewise([](T a) { return a; }); });
+}
+
+Handler shifted_word() {
+  return lanewise([](uint64_t a, uint32_t by) { return static_cast<uint32_t>(a >> by); });
+}
+
+Handler joined_words() {
+  return lanewise([](uint32_t low, uint32_t high) { return uint64_t{high} << 32 | low; });
 }
 
 Opcodes move_opcodes() { return kOpcodes; }

@@ -14,10 +14,11 @@ inline constexpr int kLanes = 32;
 using LaneMask = uint32_t;
 inline constexpr LaneMask kAllLanes = ~LaneMask{0};
 
-/// Where a value lies in a warp's registers: a plane of one word for each lane, and for 64 bits a second plane after it
-/// with the high words. Literals and special registers have slots too, and a predicate is a word that is 0 or 1.
+/// Where a value lies in a warp's registers: a plane with a word for each lane. A 64-bit value fills the two planes
+/// after that one instead, so a literal or a temporary can be either. A predicate is a word that is 0 or 1.
 using Slot = uint32_t;
 inline constexpr Slot kNoSlot = ~Slot{0};
+inline constexpr int kPlanesOfWideSlot = 3;
 
 /// Where the spaces that are not global memory appear among generic addresses.
 inline constexpr uint64_t window_of(Space space) {
@@ -33,8 +34,8 @@ using Handler = void (*)(Warp&, const Instruction&, LaneMask);
 /// What the scheduler does about an instruction.
 enum class Flow : uint8_t {
   Next,
-  Join,         ///< A label, where lanes that diverged may meet.
-  Branch,       ///< To `immediate`.
+  Join,    ///< A label, where lanes that diverged may meet.
+  Branch,  ///< To `immediate`.
   Exit,
   Collective,   ///< Waits for the lanes that `members` names.
   WarpBarrier,  ///< A collective that also meets others of its kind elsewhere in the code.
@@ -47,8 +48,8 @@ struct Instruction {
   Handler run = nullptr;
   Flow flow = Flow::Next;
   Space space = Space::Generic;
-  uint8_t count = 1;      ///< Of vector elements or matrices.
-  uint8_t variant = 0;    ///< The handler's to interpret.
+  uint8_t count = 1;    ///< Of vector elements or matrices.
+  uint8_t variant = 0;  ///< The handler's to interpret.
   Slot guard = kNoSlot;
   LaneMask guard_flip = 0;
   std::array<Slot, 14> operands{};  ///< Results first.
@@ -62,8 +63,26 @@ struct Instruction {
 };
 
 enum class Special : uint8_t {
-  ThreadX, ThreadY, ThreadZ, BlockSizeX, BlockSizeY, BlockSizeZ, BlockX, BlockY, BlockZ, GridSizeX, GridSizeY, GridSizeZ,
-  Lane, WarpIndex, LanesEqual, LanesBelow, LanesUpTo, LanesAbove, LanesFrom, DynamicSharedBytes,
+  ThreadX,
+  ThreadY,
+  ThreadZ,
+  BlockSizeX,
+  BlockSizeY,
+  BlockSizeZ,
+  BlockX,
+  BlockY,
+  BlockZ,
+  GridSizeX,
+  GridSizeY,
+  GridSizeZ,
+  Lane,
+  WarpIndex,
+  LanesEqual,
+  LanesBelow,
+  LanesUpTo,
+  LanesAbove,
+  LanesFrom,
+  DynamicSharedBytes,
 };
 
 struct Extent {

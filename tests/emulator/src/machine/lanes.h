@@ -25,11 +25,13 @@ struct Lanes {
 
 constexpr LaneMask bit_of(int lane) { return LaneMask{1} << lane; }
 
+using WideWord [[gnu::may_alias]] = uint64_t;
+
 /// A lane's value in a register. A type narrower than the register sees its low bits.
 template <typename T>
 [[gnu::always_inline]] inline T get(const uint32_t* planes, int lane) {
   if constexpr (sizeof(T) == 8) {
-    return std::bit_cast<T>(planes[lane] | uint64_t{planes[kLanes + lane]} << 32);
+    return std::bit_cast<T>(reinterpret_cast<const WideWord*>(planes + kLanes)[lane]);
   } else if constexpr (sizeof(T) == 4) {
     return std::bit_cast<T>(planes[lane]);
   } else {
@@ -41,8 +43,7 @@ template <typename T>
 template <typename T>
 [[gnu::always_inline]] inline void put(uint32_t* planes, int lane, T value) {
   if constexpr (sizeof(T) == 8) {
-    planes[lane] = static_cast<uint32_t>(std::bit_cast<uint64_t>(value));
-    planes[kLanes + lane] = static_cast<uint32_t>(std::bit_cast<uint64_t>(value) >> 32);
+    reinterpret_cast<WideWord*>(planes + kLanes)[lane] = std::bit_cast<uint64_t>(value);
   } else if constexpr (sizeof(T) == 4) {
     planes[lane] = std::bit_cast<uint32_t>(value);
   } else {
@@ -50,7 +51,8 @@ template <typename T>
   }
 }
 
-/// Copies one plane's words for the lanes of `mask`.
+/// Copies a register's values for the lanes of `mask`.
+void blend_wide(uint32_t* destination, const uint32_t* source, LaneMask mask);
 void blend(uint32_t* destination, const uint32_t* source, LaneMask mask);
 /// The lanes in which a predicate holds.
 LaneMask true_lanes(const uint32_t* predicate);

@@ -69,12 +69,15 @@ class Multiprocessor {
     warp_count_ = (state.launch->block.volume() + kLanes - 1) / kLanes;
     if (warps_.size() < warp_count_) warps_.resize(warp_count_);
     // Warps that never wait run to their end one by one, so they can share registers that stay in the cache.
-    const size_t planes = kernel.register_words / kLanes + (kernel.local_bytes * kLanes + kPlaneBytes - 1) / kPlaneBytes;
+    const size_t planes =
+        kernel.register_words / kLanes + (kernel.local_bytes * kLanes + kPlaneBytes - 1) / kPlaneBytes;
     planes_per_warp_ = kernel.has_barriers || kernel.has_polls ? planes : 0;
     storage_.resize(std::max(storage_.size(), planes + planes_per_warp_ * (warp_count_ - 1) + 1));
     for (uint32_t warp = 0; warp < (planes_per_warp_ ? warp_count_ : 1); ++warp) {
       for (const auto& [slot, value] : kernel.constants) {
-        for (int lane = 0; lane < kLanes; ++lane) put(storage_of(warp) + slot, lane, value);
+        uint32_t* planes = storage_of(warp) + slot;
+        std::fill_n(planes, kLanes, static_cast<uint32_t>(value));
+        for (int lane = 0; lane < kLanes; ++lane) put(planes, lane, uint64_t{value});
       }
     }
     busy_ = false;

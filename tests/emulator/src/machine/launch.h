@@ -30,8 +30,8 @@ struct Launch {
   std::vector<std::byte> parameters;
 };
 
-/// Runs the whole grid, with blocks and warps in an order that `seed` decides. `devices` has a bit for each device whose
-/// memory the kernel may use, and `counters` may be null.
+/// Runs the whole grid, with blocks and warps in an order that `seed` decides. `devices` has a bit for each device
+/// whose memory the kernel may use, and `counters` may be null.
 void run_grid(const Launch& launch, uint64_t devices, uint64_t seed, Counters* counters);
 
 }  // namespace thor::emulator

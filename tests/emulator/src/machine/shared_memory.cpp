@@ -15,7 +15,8 @@ constexpr uint32_t kMostWarps = 32;
   fail(Result::IllegalAddress, "out-of-bounds access to shared memory at %#" PRIx64, address);
 }
 
-[[noreturn]] void fail_race(uint64_t address, uint32_t thread, const char* access, uint32_t other, const char* earlier) {
+[[noreturn]] void fail_race(uint64_t address, uint32_t thread, const char* access, uint32_t other,
+                            const char* earlier) {
   const std::string party = other < kMostWarps * kLanes ? text("thread %u", other) : "other threads";
   fail(Result::LaunchFailed, "shared-memory race at %#" PRIx64 ": thread %u %s what %s %s, with no barrier between",
        address, thread, access, party.c_str(), earlier);
@@ -86,25 +87,52 @@ inline void SharedMemory::check_not_being_read(const Cell& cell, uint32_t thread
   if (!happened_before(cell.reader, cell.read_time, thread)) fail_race(address, thread, "writes", cell.reader, "read");
 }
 
-inline const std::byte* SharedMemory::read(Party reader, uint32_t thread, uint64_t address, uint32_t bytes) {
+[[gnu::always_inline]] inline bool SharedMemory::note_read(Party reader, uint32_t thread, uint64_t address,
+                                                           uint32_t bytes) {
+  const uint32_t start = start_time_;
+  const uint32_t barrier = barrier_time_;
+  const uint32_t now = now_;
+  bool settled = true;
   for (Cell& cell : cells(address, bytes)) {
-    check_written(cell, thread, address);
-    // Whoever helped to store a duplicated value may read it. Which threads those were is not kept.
-    const bool may_be_own = cell.state == State::Duplicated && merge(cell.writer, thread) == cell.writer;
-    if (!happened_before(cell.writer, cell.write_time, thread) && !may_be_own)
-      fail_race(address, thread, "reads", cell.writer, "wrote");
-    cell.reader = happened_before(cell.reader, cell.read_time, thread) ? reader : merge(cell.reader, reader);
-    cell.read_time = now_;
+    if (cell.write_time - start >= barrier - start || cell.state == State::Copying) [[unlikely]] {
+      check_fresh_write(cell, thread, address);
+      settled = false;
+    }
+    if (cell.read_time < barrier) {
+      cell.reader = reader;
+    } else if (cell.reader != kBlock && cell.reader != reader) {
+      cell.reader = happened_before(cell.reader, cell.read_time, thread) ? reader : merge(cell.reader, reader);
+    }
+    cell.read_time = now;
   }
-  return &data_[address];
+  return settled;
 }
 
-const std::byte* SharedMemory::read(uint32_t thread, uint64_t address, uint32_t bytes) {
-  return read(thread, thread, address, bytes);
+void SharedMemory::check_fresh_write(const Cell& cell, uint32_t thread, uint64_t address) const {
+  check_written(cell, thread, address);
+  // Whoever helped to store a duplicated value may read it. Which threads those were is not kept.
+  const bool may_be_own = cell.state == State::Duplicated && merge(cell.writer, thread) == cell.writer;
+  if (!happened_before(cell.writer, cell.write_time, thread) && !may_be_own)
+    fail_race(address, thread, "reads", cell.writer, "wrote");
+}
+
+void SharedMemory::read(uint32_t warp, LaneMask lanes, const PerLane<uint64_t>& addresses, uint32_t bytes,
+                        PerLane<std::byte*>& pointers) {
+  // Once two lanes have read something settled, a third changes nothing. That spares most of a broadcast's checks.
+  uint64_t latest = 0;
+  int readers = 0;
+  for (const int lane : Lanes{lanes}) {
+    if (addresses[lane] != latest) readers = 0;
+    latest = addresses[lane];
+    const uint32_t thread = warp * kLanes + lane;
+    if (readers < 2) readers += note_read(thread, thread, latest, bytes);
+    pointers[lane] = &data_[latest];
+  }
 }
 
 const std::byte* SharedMemory::read_as_warp(uint32_t thread, uint64_t address, uint32_t bytes) {
-  return read(kWarp + thread / kLanes, thread, address, bytes);
+  note_read(kWarp + thread / kLanes, thread, address, bytes);
+  return &data_[address];
 }
 
 void SharedMemory::write(uint32_t thread, uint64_t address, const std::byte* source, uint32_t bytes) {

@@ -18,7 +18,9 @@ class SharedMemory {
   void block_barrier() { barrier_time_ = ++now_; }
   void warp_barrier(uint32_t warp, LaneMask lanes);
 
-  const std::byte* read(uint32_t thread, uint64_t address, uint32_t bytes);
+  /// Sets the pointers of these lanes.
+  void read(uint32_t warp, LaneMask lanes, const PerLane<uint64_t>& addresses, uint32_t bytes,
+            PerLane<std::byte*>& pointers);
   /// Reads for the thread's whole warp, which then shares the bytes out.
   const std::byte* read_as_warp(uint32_t thread, uint64_t address, uint32_t bytes);
   void write(uint32_t thread, uint64_t address, const std::byte* source, uint32_t bytes);
@@ -55,8 +57,10 @@ class SharedMemory {
   static Party merge(Party a, Party b);
   Cells cells(uint64_t address, uint32_t bytes);
   bool happened_before(Party party, uint32_t time, uint32_t thread) const;
-  const std::byte* read(Party reader, uint32_t thread, uint64_t address, uint32_t bytes);
+  /// Returns whether the bytes were written before the last barrier of the block, so that any thread may read them.
+  bool note_read(Party reader, uint32_t thread, uint64_t address, uint32_t bytes);
   void check_written(const Cell& cell, uint32_t thread, uint64_t address) const;
+  void check_fresh_write(const Cell& cell, uint32_t thread, uint64_t address) const;
   void check_not_being_read(const Cell& cell, uint32_t thread, uint64_t address) const;
 
   std::vector<std::byte> data_;

@@ -20,6 +20,14 @@ void blend(uint32_t* __restrict destination, const uint32_t* __restrict source, 
   }
 }
 
+void blend_wide(uint32_t* __restrict destination, const uint32_t* __restrict source, LaneMask mask) {
+  for (uint64_t lane = 0; lane < kLanes; ++lane) {
+    const uint64_t chosen = -(uint64_t{mask} >> lane & 1);
+    const int index = static_cast<int>(lane);
+    put(destination, index, (get<uint64_t>(source, index) & chosen) | (get<uint64_t>(destination, index) & ~chosen));
+  }
+}
+
 LaneMask true_lanes(const uint32_t* predicate) {
   LaneMask mask = 0;
   for (uint32_t lane = 0; lane < kLanes; ++lane) mask |= (predicate[lane] & 1) << lane;

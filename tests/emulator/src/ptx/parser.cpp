@@ -13,7 +13,8 @@ using Form = Operand::Form;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_word_character(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || is_digit(c) || c == '_' || c == '$' || c == '%' || c == '.';
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || is_digit(c) || c == '_' || c == '$' || c == '%' ||
+         c == '.';
 }
 
 /// A token is a word (dots and `::` included), a quoted string or one mark.

@@ -69,9 +69,9 @@ struct Function {
 };
 
 struct Module {
-  int version = 0;             ///< 88 for PTX 8.8.
-  int target = 0;              ///< 89 for sm_89.
-  bool exact_target = false;   ///< `sm_90a` runs on that architecture alone.
+  int version = 0;            ///< 88 for PTX 8.8.
+  int target = 0;             ///< 89 for sm_89.
+  bool exact_target = false;  ///< `sm_90a` runs on that architecture alone.
   std::vector<Variable> variables;
   std::vector<Function> functions;  ///< Those with a body.
 };

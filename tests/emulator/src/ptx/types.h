@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -24,7 +23,7 @@ struct Type {
 
 inline constexpr Type kPredicate{Kind::Predicate, 4};
 inline constexpr Type kWord{Kind::Unsigned, 4};
-inline constexpr Type kDoubleWord{Kind::Unsigned, 8};
+inline constexpr Type kDouble{Kind::F64, 8};
 
 std::optional<Type> type_named(std::string_view name);
 std::optional<Space> space_named(std::string_view name);
