@@ -12,6 +12,8 @@ using kernel::Opcode;
 /// Taps are the few steps of a window's own axes.
 constexpr Dim kMostTapsInARow = 16;
 constexpr Dim kMostTaps = 256;
+/// This much of a panel stays in the first-level cache.
+constexpr Dim kCachedDepth = 64;
 
 }  // namespace
 
@@ -105,10 +107,14 @@ Matrix Blocks::pack_panel(const Operand& operand, Span lines, Span depth, Value 
   } else {
     clear_from(whole_vectors(length(lines)));
     const Value origin = builder.sub(builder.sub(offset, lines.begin), builder.mul(depth.begin, pitch));
-    sweep(operand.side, lines, width & -width, [&](Value line) {
-      for_each_element(operand.depth, depth, [&](Value k) {
-        const Value place = builder.add(builder.add(origin, line), builder.mul(k, pitch));
-        builder.store(buffer, place, builder.splat(value(operand.value), lanes()), active_lanes());
+    // Where the lines come in several runs, each passes over the panel, so it is filled a part at a time.
+    const Dim part = operand.side.axes.size() > 1 ? round_up(kCachedDepth, depth_granule(operand.depth)) : longest;
+    for_each_block(depth, parameters.integer(part), [&](Span elements) {
+      sweep(operand.side, lines, width & -width, [&](Value line) {
+        for_each_element(operand.depth, elements, [&](Value k) {
+          const Value place = builder.add(builder.add(origin, line), builder.mul(k, pitch));
+          builder.store(buffer, place, builder.splat(value(operand.value), lanes()), active_lanes());
+        });
       });
     });
   }

@@ -1,9 +1,11 @@
 #include "cpu/contraction/product.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "cpu/contraction/blocks.h"
 #include "cpu/contraction/product_tiling.h"
+#include "nest/join_rows.h"
 #include "runtime/system.h"
 #include "support/arithmetic.h"
 #include "support/format.h"
@@ -230,6 +232,26 @@ class Product final : public Blocks {
   Walk across_;
 };
 
+/// Whether every access, though perhaps not every condition, walks the two loops as one.
+bool is_contiguous_across(const Nest& nest, LoopId outer, LoopId inner) {
+  const kernel::Expressions& exprs = nest.exprs;
+  const auto agrees = [&](const kernel::Index& index) {
+    const std::optional<Dim> step = exprs.stride(index, inner);
+    return step && exprs.stride(index, outer) == *step * exprs.extent(inner);
+  };
+  for (ExprId id = 0; id < exprs.size(); ++id)
+    if (exprs[id].kind == kernel::ExprKind::Load && !agrees(exprs[id].index)) return false;
+  return std::ranges::all_of(nest.stores, agrees, &kernel::Store::index);
+}
+
+/// A padded convolution's windows run on from one row of an image to the next. Joining the two fills the vectors.
+std::optional<Nest> join_image_rows(const Nest& nest, const kernel::Contraction& product) {
+  for (const std::vector<LoopId>* side : {&product.left_only, &product.right_only})
+    if (side->size() > 1 && is_contiguous_across(nest, side->end()[-2], side->back()))
+      return join_rows(nest, side->end()[-2], side->back());
+  return std::nullopt;
+}
+
 std::string describe(const ProductTiling& tiling) {
   const auto packed = (tiling.left_packing != Packing::None ? 1 : 0) + (tiling.right_packing != Packing::None ? 1 : 0);
   return format("{} x {} register tiles in blocks of {} x {} x {}, packing {}{}", tiling.tile.rows, tiling.tile.width(),
@@ -245,6 +267,8 @@ std::string describe(const ProductTiling& tiling) {
 
 Schedule schedule_product(const Backend& backend, const Nest& nest, const kernel::Contraction& product, Isa isa,
                           const kernel::Features& features) {
+  if (const std::optional<Nest> joined = join_image_rows(nest, product))
+    if (const auto same = find_contraction(*joined)) return schedule_product(backend, *joined, *same, isa, features);
   const ProductTiling tiling = tile_product(nest, product, isa, thread_count());
   Schedule schedule{.method = describe(tiling)};
   {
