@@ -1,6 +1,7 @@
 #include "cpu/llvm_emitter.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "cpu/llvm_emitter/arithmetic.h"
@@ -92,7 +93,7 @@ class Emitter {
       case Opcode::Store: llvm::emit_store(out_, access(instruction, operands, 3), operands[2]); break;
       case Opcode::Stream:
         streams_ = true;
-        llvm::emit_stream(out_, access(instruction, operands, 4), operands[2], operands[3]);
+        llvm::emit_stream(out_, access(instruction, operands, 3), operands[2]);
         break;
       case Opcode::Prefetch: prefetch(instruction, operands); break;
       case Opcode::Local: return out_.allocate(format("[{} x {}]", immediates[0], stored_type(type)), 64);
@@ -103,6 +104,7 @@ class Emitter {
       case Opcode::For: loop(value, operands); break;
       case Opcode::If: out_.when(operands[0], [&] { emit(instruction.body); }); break;
       case Opcode::While: repeat(instruction, operands[0]); break;
+      case Opcode::Routine: out_.call_routine(captured(value), [&] { emit(instruction.body); }); break;
       case Opcode::TaskBegin: return {"i64", "%task_begin"};
       case Opcode::TaskEnd: return {"i64", "%task_end"};
       case Opcode::Scratch: return out_.element({"ptr", "%scratch"}, "i8", operands[0]);
@@ -229,6 +231,22 @@ class Emitter {
     emit(instruction.body);
     out_.branch(out_.load("i1", variable, 1), label, label + ".end");
     out_.start(label + ".end");
+  }
+
+  /// What the body of `routine` uses from outside it, other than constants. Nothing inside it has a name yet.
+  Operands captured(Value routine) const {
+    std::map<std::string, Operand> found;
+    for (std::vector<Value> pending = kernel_[routine].body; !pending.empty();) {
+      const Instruction& instruction = kernel_[pending.back()];
+      pending.pop_back();
+      pending.insert(pending.end(), instruction.body.begin(), instruction.body.end());
+      if (instruction.opcode == Opcode::Scratch) found["%scratch"] = {"ptr", "%scratch"};
+      for (const Value operand : instruction.operands)
+        if (const Operand& outer = values_[operand.id]; outer.name.starts_with('%')) found[outer.name] = outer;
+    }
+    Operands arguments;
+    for (const auto& [name, operand] : found) arguments.push_back(operand);
+    return arguments;
   }
 
   const kernel::Kernel& kernel_;

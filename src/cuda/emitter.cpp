@@ -241,6 +241,7 @@ class Emitter {
       case Opcode::TaskEnd:
       case Opcode::Patch:
       case Opcode::Native:
+      case Opcode::Routine:
       case Opcode::Scratch: throw InternalError("a GPU kernel holds a CPU instruction");
     }
   }

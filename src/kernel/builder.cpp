@@ -271,12 +271,11 @@ void Builder::store(Value buffer, Value offset, Value value, Value mask, int ali
   state_->regions.append(access(*this, Opcode::Store, type(value), {buffer, offset, value}, mask, alignment));
 }
 
-void Builder::stream(Value buffer, Value offset, Value value, Value wanted) {
-  if (constant_of(wanted) == kFalse || type(offset).lanes > 1) return store(buffer, offset, value);
-  const std::vector<Value> operands{buffer, offset, value, wanted};
+void Builder::stream(Value buffer, Value offset, Value value) {
+  if (type(offset).lanes > 1) return store(buffer, offset, value);
+  const std::vector<Value> operands{buffer, offset, value};
   check_access(*this, Opcode::Stream, buffer, offset);
-  check(type(value).dtype == type(buffer).dtype && !read_only(definition(buffer)) && type(wanted) == Type{DType::Bool},
-        *this, Opcode::Stream, operands);
+  check(type(value).dtype == type(buffer).dtype && !read_only(definition(buffer)), *this, Opcode::Stream, operands);
   state_->regions.append({Opcode::Stream, type(value), operands});
 }
 
@@ -352,6 +351,10 @@ void Builder::repeat_while(Value variable, const std::function<void()>& body) {
   check(definition(variable).opcode == Opcode::Variable && type(variable) == Type{DType::Bool}, *this, Opcode::While,
         {variable});
   state_->regions.nest({Opcode::While, {DType::Bool}, {variable}}, [&](Value) { body(); });
+}
+
+void Builder::routine(const std::function<void()>& body) {
+  state_->regions.nest({Opcode::Routine}, [&](Value) { body(); });
 }
 
 Value Builder::special(Opcode opcode) {

@@ -61,7 +61,7 @@ class Builder {
   /// `mask` may be absent or a scalar. An `alignment` of zero means the element's.
   Value load(Value buffer, Value offset, int lanes, Value mask = {}, int alignment = 0);
   void store(Value buffer, Value offset, Value value, Value mask = {}, int alignment = 0);
-  void stream(Value buffer, Value offset, Value value, Value wanted);
+  void stream(Value buffer, Value offset, Value value);
   void prefetch(Value buffer, Value offset, int level);
   void fault(Value status, Value failed, Value index, Value extent);
   Value local(DType dtype, int64_t count);
@@ -77,6 +77,7 @@ class Builder {
   void loop(Value begin, Value end, Value step, const std::function<void(Value counter)>& body, bool unroll = false);
   void when(Value condition, const std::function<void()>& body);
   void repeat_while(Value variable, const std::function<void()>& body);
+  void routine(const std::function<void()>& body);
 
   /// `TaskBegin`, `TaskEnd`, `ThreadId`, `BlockId` or `BlockSize`.
   Value special(Opcode opcode);

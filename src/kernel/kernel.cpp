@@ -18,7 +18,7 @@ constexpr auto kOpcodeNames = std::to_array<std::string_view>({
     "splat", "shuffle", "any",
     "load", "store", "stream", "prefetch", "local", "fault",
     "variable", "get", "set", "for", "if", "while",
-    "task_begin", "task_end", "scratch", "patch", "native",
+    "task_begin", "task_end", "scratch", "patch", "routine", "native",
     "thread_id", "block_id", "block_size", "shared", "barrier", "warp_xor", "warp_up", "warp_index",
 });
 // clang-format on
@@ -30,7 +30,8 @@ static_assert(kNativeNames.size() == static_cast<size_t>(Native::Lookup) + 1);
 
 bool has_result(Opcode opcode) {
   return opcode != Opcode::Store && opcode != Opcode::Stream && opcode != Opcode::Prefetch && opcode != Opcode::Fault &&
-         opcode != Opcode::Set && opcode != Opcode::If && opcode != Opcode::While && opcode != Opcode::Barrier;
+         opcode != Opcode::Set && opcode != Opcode::If && opcode != Opcode::While && opcode != Opcode::Barrier &&
+         opcode != Opcode::Routine;
 }
 
 std::string immediates_text(const Instruction& instruction) {

@@ -74,7 +74,7 @@ enum class Opcode : uint8_t {
   // gathers or scatters. Lanes whose mask is false touch no memory, and load zero.
   Load,      ///< (buffer, offset[, mask]); immediates: {alignment in bytes}.
   Store,     ///< (buffer, offset, value[, mask]); immediates: {alignment in bytes}.
-  Stream,    ///< (buffer, offset, value, wanted). A store that bypasses the cache if `wanted` and the address allows.
+  Stream,    ///< (buffer, offset, value). A store that bypasses the cache if the address allows.
   Prefetch,  ///< (buffer, offset); immediates: {cache level, 1 or 2}. Any address is harmless.
   Local,     ///< immediates: {count}. A buffer private to the thread: on its stack, or in GPU registers.
   /// (status, failed, index, extent). If any lane has failed, records one such in the int64 buffer `status` as
@@ -96,6 +96,9 @@ enum class Opcode : uint8_t {
   /// (value, rare, operands...); immediates: {Op}. `value`, with `Library` of the operands in the lanes where `rare`
   /// holds. It costs one branch when there are none, and unlike an `If` it is pure.
   Patch,
+  /// Holds a `body`, which becomes a function of its own, so that nothing around it competes for its registers. It may
+  /// use no variable from outside.
+  Routine,
   Native,  ///< immediates: {Native, its own...}. Needs `Features::avx512`.
 
   // GPU only. Grids and blocks have one dimension; the ids are int32.

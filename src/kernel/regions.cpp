@@ -62,7 +62,8 @@ Value Regions::share(Instruction instruction) {
 }
 
 void Regions::nest(Instruction control, const std::function<void(Value)>& fill) {
-  const int floor = control.opcode == Opcode::If ? depth() + 1 : open_.back().floor;
+  const int floor =
+      control.opcode == Opcode::If || control.opcode == Opcode::Routine ? depth() + 1 : open_.back().floor;
   const Value owner = record(std::move(control));
   open_.push_back({owner, floor, {}});
   homes_.push_back({owner, depth()});  // A loop's value, its counter, belongs to its own body.

@@ -92,14 +92,19 @@ Value Evaluator::check(const Expr& expr) {
 }
 
 Value Evaluator::divide(ExprId quotient, Value dividend) {
-  const Type type = builder.type(dividend);
-  const Dim divisor = exprs[quotient].number;
-  // Vector units cannot divide integers. (n + 1/2) / d is never within rounding error of an integer for n < 2^50.
-  const Value reciprocal = once(numbers_, quotient, [&] {
-    return parameters.scalar(Scalar::from_double(DType::F64, 1 / static_cast<double>(divisor)));
-  });
+  return divide_by_reciprocal(dividend,
+                              once(numbers_, quotient, [&] { return reciprocal_of(exprs[quotient].number); }));
+}
+
+Value Evaluator::reciprocal_of(Dim divisor) {
+  return parameters.scalar(Scalar::from_double(DType::F64, 1 / static_cast<double>(divisor)));
+}
+
+Value Evaluator::divide_by_reciprocal(Value dividend, Value reciprocal) {
+  // (n + 1/2) / d is never within rounding error of an integer.
   const Value half = builder.constant(Scalar::from_double(DType::F64, 0.5));
-  return builder.convert(builder.mul(builder.add(builder.convert(dividend, DType::F64), half), reciprocal), type.dtype);
+  const Value quotient = builder.mul(builder.add(builder.convert(dividend, DType::F64), half), reciprocal);
+  return builder.convert(quotient, builder.type(dividend).dtype);
 }
 
 Value Evaluator::load(ExprId id) {

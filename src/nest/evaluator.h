@@ -43,6 +43,10 @@ class Evaluator {
   /// The alignment in bytes of a contiguous access, or zero for the element's.
   virtual int alignment(const Memory& /*memory*/, DType /*dtype*/, const Index& /*index*/) const { return 0; }
 
+  /// Vector units cannot divide integers, and scalar ones are slow to. For a `dividend` in [0, 2^50).
+  Value divide_by_reciprocal(Value dividend, Value reciprocal);
+  Value reciprocal_of(Dim divisor);
+
   /// A scalar unless it depends on the vector loop.
   Value value(ExprId id);
   bool is_known(ExprId id) const { return memo_.find(id, exprs[id].loops) != nullptr; }

@@ -232,15 +232,17 @@ class Flash final : public Blocks {
   /// Multiplies each tile's worth of the lines of `left` by `right`, and hands over the vectors with their offsets.
   void multiply(const Matrix& left, Value lines, const Matrix& right, Value depth,
                 const std::function<void(Value offset, int first_lane, Value vector)>& take) {
-    for_each_block({builder.integer(0), lines}, builder.integer(tile_.rows), [&](Span rows) {
-      TileProduct product{
-          .left = left, .last_line = builder.sub(length(rows), builder.integer(1)), .right = right, .depth = depth};
-      product.left.offset = builder.add(left.offset, builder.mul(rows.begin, left.line_pitch));
-      int first = 0;
-      for (const Value vector : multiply_tile(builder, tile_, product)) {
-        take(builder.add(line(rows.begin), builder.integer(first)), first % tile_.width(), vector);
-        first += tile_.lanes;
-      }
+    builder.routine([&] {
+      for_each_block({builder.integer(0), lines}, builder.integer(tile_.rows), [&](Span rows) {
+        TileProduct product{
+            .left = left, .last_line = builder.sub(length(rows), builder.integer(1)), .right = right, .depth = depth};
+        product.left.offset = builder.add(left.offset, builder.mul(rows.begin, left.line_pitch));
+        int first = 0;
+        for (const Value vector : multiply_tile(builder, tile_, product)) {
+          take(builder.add(line(rows.begin), builder.integer(first)), first % tile_.width(), vector);
+          first += tile_.lanes;
+        }
+      });
     });
   }
 

@@ -24,15 +24,6 @@ void Blocks::for_each_unit(Dim units, Dim units_per_task, const std::function<vo
   builder.loop(builder.mul(builder.special(Opcode::TaskBegin), each), end, builder.integer(1), body);
 }
 
-Value Blocks::reciprocal_of(Dim divisor) {
-  return parameters.scalar(Scalar::from_double(DType::F64, 1 / static_cast<double>(divisor)));
-}
-
-Value Blocks::divide_by_reciprocal(Value dividend, Value reciprocal) {
-  const Value half = builder.constant(Scalar::from_double(DType::F64, 0.5));
-  return builder.convert(builder.mul(builder.add(builder.convert(dividend, DType::F64), half), reciprocal), DType::I64);
-}
-
 Value Blocks::take_digit(Value& number, Dim base) {
   const Value rest = divide_by_reciprocal(number, reciprocal_of(base));
   return builder.sub(std::exchange(number, rest), builder.mul(rest, parameters.integer(base)));

@@ -69,8 +69,7 @@ class Blocks : protected VectorAccess {
  private:
   void run_reduction(ExprId reduction) override;
   Value step_scan(ExprId scan) override;
-  Value reciprocal_of(Dim divisor);
-  Value divide_by_reciprocal(Value dividend, Value reciprocal);
+
   void for_each_run(const Walk& walk, Span span, const std::function<void(Span run, Value origin)>& body);
   void for_each_element(const Walk& depth, Span span, const std::function<void(Value step)>& body);
 

@@ -160,12 +160,14 @@ class Product final : public Blocks {
         left.offset = builder.add(left.offset, builder.mul(builder.sub(rows.begin, group.begin), left.line_pitch));
         Sums here = sums;
         here.offset = builder.add(sums.offset, builder.mul(builder.sub(rows.begin, block.rows.begin), sums.row_step));
-        multiply_rows(block,
-                      {.left = left,
-                       .last_line = builder.sub(length(rows), builder.integer(1)),
-                       .right = right,
-                       .depth = length(block.depth)},
-                      here);
+        builder.routine([&] {
+          multiply_rows(block,
+                        {.left = left,
+                         .last_line = builder.sub(length(rows), builder.integer(1)),
+                         .right = right,
+                         .depth = length(block.depth)},
+                        here);
+        });
         builder.when(block.is_last, [&] { finish_rows(rows, block.columns, here); });
       };
       if (packed_together == tile_.rows) return multiply_and_finish(group);
@@ -183,7 +185,7 @@ class Product final : public Blocks {
     builder.loop(builder.integer(0), middle, width, [&](Value column) {
       TileProduct product = across;
       product.right.offset = builder.add(across.right.offset, builder.mul(column, across.right.line_pitch));
-      if (const Dim ahead = is_packed ? knob("AHEAD", 8) : knob("SAHEAD", 2))
+      if (const Dim ahead = is_packed ? knob("AHEAD", 8) : knob("SAHEAD", 0))
         product.ahead = builder.integer(ahead * tile_.width());
       product.prefetch_level = is_packed ? 1 : knob("SLEVEL", 2);
       add_tile(tile_, multiply_tile(builder, tile_, product), block.is_first, sums, column);

@@ -106,7 +106,7 @@ void emit_store(Writer& out, Access access, const Operand& value) {
   store_elements(out, access, out.cast("zext", value, type_name(access.type)));
 }
 
-void emit_stream(Writer& out, Access access, const Operand& value, const Operand& wanted) {
+void emit_stream(Writer& out, Access access, const Operand& value) {
   access.type.dtype = stored_dtype(access.type.dtype);
   const Operand stored = out.cast("zext", value, type_name(access.type));
   const auto bytes = static_cast<unsigned>(access.type.lanes * size_of(access.type.dtype));
@@ -121,8 +121,7 @@ void emit_stream(Writer& out, Access access, const Operand& value, const Operand
     return Operand{};
   };
   out.choose(
-      out.value("i1", "and {}, {}", aligned, wanted.name), [&] { return store(piece, ", !nontemporal !{i32 1}"); },
-      [&] { return store(access.alignment, ""); });
+      aligned, [&] { return store(piece, ", !nontemporal !{i32 1}"); }, [&] { return store(access.alignment, ""); });
 }
 
 }  // namespace thor::cpu::llvm

@@ -21,6 +21,6 @@ constexpr DType stored_dtype(DType dtype) { return dtype == DType::Bool ? DType:
 
 Operand emit_load(Writer& out, Access access);
 void emit_store(Writer& out, Access access, const Operand& value);
-void emit_stream(Writer& out, Access access, const Operand& value, const Operand& wanted);
+void emit_stream(Writer& out, Access access, const Operand& value);
 
 }  // namespace thor::cpu::llvm

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <utility>
 
 namespace thor::cpu::llvm {
 namespace {
@@ -101,21 +102,21 @@ Operand Writer::shuffle(const Operand& a, const Operand& b, DType dtype, std::sp
 
 Operand Writer::allocate(std::string_view type, int alignment) {
   Operand slot{"ptr", fresh("%slot")};
-  allocations_ += format("  {} = alloca {}, align {}\n", slot.name, type, alignment);
+  function_.allocations += format("  {} = alloca {}, align {}\n", slot.name, type, alignment);
   return slot;
 }
 
 Operand Writer::spill(size_t slot, const Operand& value, kernel::Type type) {
-  spill_bytes_.resize(std::max(spill_bytes_.size(), slot + 1));
-  spill_bytes_[slot] = std::max(spill_bytes_[slot], type.lanes * size_of(type.dtype));
+  function_.spill_bytes.resize(std::max(function_.spill_bytes.size(), slot + 1));
+  function_.spill_bytes[slot] = std::max(function_.spill_bytes[slot], type.lanes * size_of(type.dtype));
   Operand pointer{"ptr", format("%spill{}", slot)};
   store(value, pointer, 16);
   return pointer;
 }
 
 void Writer::start(const std::string& label) {
-  body_ += label + ":\n";
-  block_ = label;
+  function_.body += label + ":\n";
+  function_.block = label;
 }
 
 void Writer::enter(const std::string& label) {
@@ -142,11 +143,11 @@ Operand Writer::choose(const Operand& condition, const std::function<Operand()>&
   branch(condition, label, label + ".else", odds);
   start(label);
   const Operand a = yes();
-  const std::string from = block_;
+  const std::string from = function_.block;
   line("br label %{}.end", label);
   start(label + ".else");
   const Operand b = no();
-  const std::string other = block_;
+  const std::string other = function_.block;
   enter(label + ".end");
   return a.type.empty() ? a : value(a.type, "phi {} [{}, %{}], [{}, %{}]", a.type, a.name, from, b.name, other);
 }
@@ -164,7 +165,7 @@ Operand Writer::first_lane(const Operand& bits, int lanes) {
 void Writer::for_each_lane(const Operand& mask, int lanes, const std::function<void(const Operand&)>& body) {
   const Operand bits = lane_bits(mask, lanes);
   const std::string label = fresh("lanes");
-  const std::string before = block_;
+  const std::string before = function_.block;
   enter(label);
   const Operand left =
       value(bits.type, "phi {} [{}, %{}], [%{}.left, %{}.next]", bits.type, bits.name, before, label, label);
@@ -177,13 +178,25 @@ void Writer::for_each_lane(const Operand& mask, int lanes, const std::function<v
   start(label + ".end");
 }
 
+std::string Writer::definition(std::string_view signature) const {
+  std::string text = format("define {} nounwind{} {\nentry:\n", signature, tuning(isa_));
+  for (size_t slot = 0; slot < function_.spill_bytes.size(); ++slot)
+    text += format("  %spill{} = alloca [{} x i8], align 16\n", slot, function_.spill_bytes[slot]);
+  return text + function_.allocations + function_.body + "  ret void\n}\n";
+}
+
+void Writer::call_routine(const std::vector<Operand>& arguments, const std::function<void()>& body) {
+  const std::string signature = format("void {}({})", fresh("@routine"), join(arguments));
+  Function caller = std::exchange(function_, {});
+  body();
+  routines_ += definition(format("internal {} noinline", signature));
+  function_ = std::move(caller);
+  line("call {}", signature);
+}
+
 std::string Writer::finish(std::string_view name) const {
-  std::string text =
-      format("define void @{}(ptr %parameters, i64 %task_begin, i64 %task_end, ptr %scratch) nounwind{} {\nentry:\n",
-             name, tuning(isa_));
-  for (size_t slot = 0; slot < spill_bytes_.size(); ++slot)
-    text += format("  %spill{} = alloca [{} x i8], align 16\n", slot, spill_bytes_[slot]);
-  return text + allocations_ + body_ + "  ret void\n}\n" + join(declarations_, "");
+  const std::string signature = format("void @{}(ptr %parameters, i64 %task_begin, i64 %task_end, ptr %scratch)", name);
+  return definition(signature) + routines_ + join(declarations_, "");
 }
 
 }  // namespace thor::cpu::llvm

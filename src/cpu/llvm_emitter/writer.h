@@ -30,7 +30,7 @@ Operand constants(DType dtype, std::span<const int64_t> bits);  ///< Always a ve
 
 enum class Odds : uint8_t { Unknown, Rare };
 
-/// The text of one function, with its stack slots and the declarations that it needs.
+/// The text of a kernel: its function, and the routines and declarations that it needs.
 class Writer {
  public:
   explicit Writer(Isa isa) : isa_(isa) {}
@@ -38,7 +38,7 @@ class Writer {
 
   template <typename... Args>
   void line(std::string_view pattern, const Args&... args) {
-    ((body_ += "  ") += format(pattern, args...)) += '\n';
+    ((function_.body += "  ") += format(pattern, args...)) += '\n';
   }
   template <typename... Args>
   Operand value(std::string type, std::string_view pattern, const Args&... args) {
@@ -58,7 +58,7 @@ class Writer {
   Operand spill(size_t slot, const Operand& value, kernel::Type type);
 
   std::string fresh(std::string_view prefix) { return format("{}{}", prefix, next_name_++); }
-  const std::string& block() const { return block_; }
+  const std::string& block() const { return function_.block; }
   void start(const std::string& label);
   void enter(const std::string& label);  ///< Jumps to a new block.
   void branch(const Operand& condition, std::string_view yes, std::string_view no, Odds odds = Odds::Unknown);
@@ -73,15 +73,24 @@ class Writer {
   /// A loop, so that the code stays short however many lanes there are.
   void for_each_lane(const Operand& mask, int lanes, const std::function<void(const Operand& lane)>& body);
 
+  /// Writes `body` as a function that is never inlined, where `arguments` keep their names, and calls it.
+  void call_routine(const std::vector<Operand>& arguments, const std::function<void()>& body);
+
   std::string finish(std::string_view name) const;
 
  private:
+  struct Function {
+    std::string block = "entry";
+    std::string allocations;
+    std::string body;
+    std::vector<int> spill_bytes;
+  };
+  std::string definition(std::string_view signature) const;
+
   Isa isa_;
   int next_name_ = 0;
-  std::string block_ = "entry";
-  std::string allocations_;
-  std::string body_;
-  std::vector<int> spill_bytes_;
+  Function function_;
+  std::string routines_;
   std::set<std::string> declarations_;
 };
 

@@ -191,7 +191,7 @@ void VectorAccess::store_interleaved(const StoreGroup& fields) {
     if (const Value mask = piece_mask(piece, stride, 0); mask || !streams_) {
       builder.store(buffer, offset, elements, mask);
     } else {
-      builder.stream(buffer, offset, elements, builder.integer(1, DType::Bool));
+      builder.stream(buffer, offset, elements);
     }
   }
 }

@@ -130,10 +130,22 @@ TEST(a_streamed_store_reaches_aligned_and_unaligned_memory) {
     alignas(64) std::array<int32_t, 65> out{};
     Builder b(features(isa));
     for (const int offset : {0, 33})
-      b.stream(b.buffer(0, DType::I32, kernel::kWritable), b.integer(offset), b.ramp({DType::I32, 32}),
-               b.parameter(1, DType::Bool));
-    run(b, isa, {address(out.data()), 1});
+      b.stream(b.buffer(0, DType::I32, kernel::kWritable), b.integer(offset), b.ramp({DType::I32, 32}));
+    run(b, isa, {address(out.data())});
     for (int k = 0; k < 65; ++k) CHECK_EQ(out[k], k == 32 ? 0 : k % 33);
+  }
+}
+
+TEST(a_routine_sees_the_values_and_buffers_around_it) {
+  for (const Isa isa : runnable_levels()) {
+    std::array<int64_t, 12> out{};
+    Builder b(features(isa));
+    b.loop(b.integer(0), b.parameter(1, DType::I64), b.integer(4), [&](Value first) {
+      const Value lanes = b.add(first, b.ramp({DType::I64, 4}));
+      b.routine([&] { b.store(b.buffer(0, DType::I64, kernel::kWritable), first, b.mul(lanes, lanes)); });
+    });
+    run(b, isa, {address(out.data()), 12});
+    for (int64_t k = 0; k < 12; ++k) CHECK_EQ(out[k], k * k);
   }
 }
 
