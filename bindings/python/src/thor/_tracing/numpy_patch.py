@@ -58,7 +58,7 @@ def _replace(name: str, dtype_position: int | None, for_library: bool) -> Callab
         if context.trace is None or (for_library and not is_varying):
             return numpy_function(*args, **kwargs)
         kwargs.pop("like", None)
-        is_formula = name in _FORMULAS and not any(isinstance(value, (complex, str)) for value in args[:2])
+        is_formula = name in _FORMULAS and not any(isinstance(x, (complex, str)) for x in args[:dtype_position])
         if dtype_position is not None and (
             is_varying or ((leaves or is_formula) and _has_supported_dtype(args, kwargs, dtype_position))
         ):
