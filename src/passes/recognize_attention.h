@@ -7,10 +7,12 @@ namespace thor {
 
 /// Makes one node of each contraction with a softmax over its summed axis. It goes by which elements each step reads,
 /// so views, casts, scales and the place of the division do not matter.
-///   before:  %3 = max %2 over (1) ...  %6 = exp %5 ...  %7 = sum %6 over (1) ...
-///            %9 = divide %6, %8 : f32[64, 64]
-///            %10 = contract %9, %1 : f32[64, 16]
-///   after:   %3 = attention %2, %1 : f32[64, 16]
+///   before:  %2 = exp %0 : f32[8, 8]
+///            %3 = reduce sum %2 axes [1] : f32[8]
+///            %4 = view %3 (i, j) -> (i) : f32[8, 8]
+///            %5 = divide %2, %4 : f32[8, 8]
+///            %6 = contract %5 (i, s0), %1 (s0, j) : f32[8, 6]
+///   after:   %2 = attention %0 (i, s0), %1 (s0, j) : f32[8, 6]
 Graph recognize_attention(const Graph& graph, const CostModel& model);
 
 }  // namespace thor

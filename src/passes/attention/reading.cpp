@@ -1,7 +1,6 @@
 #include "passes/attention/reading.h"
 
 #include <algorithm>
-#include <limits>
 #include <utility>
 
 namespace thor::attention {
@@ -96,9 +95,6 @@ std::optional<Reading> Reader::beneath(const Reading& reading) const {
         dtype == precision_ || size_of(dtype) > std::min(size_of(precision_), size_of(source.dtype));
     if (is_float(source.dtype) && is_float(dtype) && keeps_digits) return operand(reading, 0);
   }
-  if (node.op == Op::Maximum && graph_[node.operands[0]].op == Op::Constant &&
-      is_constant(operand(reading, 0), -std::numeric_limits<double>::infinity()))
-    return operand(reading, 1);  // As `max(initial=-inf)` leaves it.
 
   std::optional<Reading> moved;
   if (node.op == Op::Reshape) moved = operand(reading, 0);

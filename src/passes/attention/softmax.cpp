@@ -1,6 +1,7 @@
 #include "passes/attention/softmax.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <utility>
 
@@ -84,9 +85,25 @@ std::optional<Reading> logged_sum(const Reader& reader, const Reading& reading, 
   return reader.reduced(sum, Reduction::Sum) ? std::optional(std::move(sum)) : std::nullopt;
 }
 
+/// What `reading` is the row's maximum or minimum of. People keep that finite with a constant, which cancels too.
+std::optional<Reading> extreme_of(const Reader& reader, const Reading& reading, Reduction kind) {
+  const Reading origin = reader.origin(reading);
+  const Node& node = reader[origin];
+  if ((node.op != Op::Maximum && node.op != Op::Where) || origin.varies_with_key()) return reader.reduced(origin, kind);
+  const int last = info(node.op).arity - 1;
+  for (const auto& [extreme, guard] : {std::pair(last - 1, last), std::pair(last, last - 1)}) {
+    const Node& constant = reader[reader.operand(origin, guard)];
+    if (constant.op != Op::Constant) continue;
+    const double value = constant.as<Scalar>().to_double();
+    if (std::isfinite(value) || (node.op == Op::Maximum && value < 0))
+      return reader.reduced(reader.operand(origin, extreme), kind);
+  }
+  return std::nullopt;
+}
+
 bool is_row_statistic(const Reader& reader, const Term& term) {
   const Reading& reading = term.factors[0].reading;
-  return reader.reduced(reading, Reduction::Max) || reader.reduced(reading, Reduction::Min) ||
+  return extreme_of(reader, reading, Reduction::Max) || extreme_of(reader, reading, Reduction::Min) ||
          logged_sum(reader, reading, Op::Log) || logged_sum(reader, reading, Op::Log2);
 }
 
@@ -153,7 +170,7 @@ bool is_stabiliser(const Reader& reader, const Term& shift, const Exponential& s
       return false;
     }
   }
-  const auto source = reader.reduced(shift.factors[0].reading, subtracts ? Reduction::Max : Reduction::Min);
+  const auto source = extreme_of(reader, shift.factors[0].reading, subtracts ? Reduction::Max : Reduction::Min);
   if (!source) return false;
   std::vector<Reading> candidates{*source};
   const auto masked = as_masked(reader, reader.origin(*source), -std::numeric_limits<double>::infinity());

@@ -178,7 +178,7 @@ def _checked_path(steps: Sequence[Any], count: int) -> Path:
 
 def _memory_order(inputs: Sequence[list[Label]], output: list[Label], tensors: Sequence[Tensor]) -> layout.Order:
     """NumPy's: that of a ufunc over all the labels, less those that are summed."""
-    labels = [*output, *sorted({label for own in inputs for label in own} - set(output))]  # type: ignore[type-var]
+    labels = [*output, *sorted({label for own in inputs for label in own} - set(output))]
     operands = []
     for own, x in zip(inputs, tensors, strict=True):
         strides = [0] * len(labels)

@@ -8,7 +8,7 @@ from typing import Any
 from thor import _dtypes
 from thor._array import operands as convert
 from thor._array.tensor import Tensor
-from thor._dtypes import BOOL, is_float
+from thor._dtypes import BOOL, DType, is_float
 from thor._errors import describe, entry_point, listing
 from thor._graph import node as nodes
 from thor._graph.node import Shape
@@ -36,11 +36,11 @@ def attention(
     q, k, v = operands[0].astype(wide), operands[1].astype(wide), operands[2].astype(_dtypes.unpacked(dtype))
 
     def by_groups(x: Tensor) -> Tensor:
-        return x if groups == 1 else x.reshape(*x.shape[:-3], x.shape[-3] // groups, groups, *x.shape[-2:])  # type: ignore[no-any-return]
+        return x if groups == 1 else x.reshape(*x.shape[:-3], x.shape[-3] // groups, groups, *x.shape[-2:])
 
     if groups > 1:
         k, v = k[..., None, :, :], v[..., None, :, :]
-    scores = (by_groups(q) @ k.mT * (1 / math.sqrt(width or 1) if scale is None else scale)).astype(wide)
+    scores = by_groups(q) @ k.mT * _scale(1 / math.sqrt(width or 1) if scale is None else scale, wide)
     if bias is not None:
         scores = scores + by_groups(_over_scores("bias", bias, (*batch, queries, keys))).astype(wide)
     if mask is not None:
@@ -68,6 +68,13 @@ def _batch_and_groups(query: Tensor, key: Tensor, value: Tensor) -> tuple[Shape,
     if batch is None:
         raise ValueError(f"{given}, but their leading axes must broadcast, or the heads of key divide those of query.")
     return batch, groups
+
+
+def _scale(scale: Any, dtype: DType) -> Tensor:
+    operand = convert.as_operand(scale, "attention")
+    if type(operand) is Tensor and operand.ndim > 0:
+        raise ValueError(f"attention: scale must be a scalar, not {describe(operand)}. Multiply the query by it.")
+    return Tensor(convert.as_node(operand, dtype, (), "attention"))
 
 
 def _over_scores(name: str, x: Any, shape: Shape) -> Tensor:

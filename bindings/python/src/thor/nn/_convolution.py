@@ -56,14 +56,14 @@ def conv(
     windows = _windows(batch.shape[2:], weight.shape[2:], stride, padding, dilation, transposed)
     extras = for_each_axis(output_padding, count, "conv", "output_padding", 0)
     working = _dtypes.unpacked(dtype)
-    operands = [nodes.cast(nodes.cast(operand._read(), dtype), working) for operand in (batch, weight)]
+    source, taps = (nodes.cast(nodes.cast(operand._read(), dtype), working) for operand in (batch, weight))
     if transposed:
-        node = convolve_transposed(*operands, windows, _transposed_extents(x, windows, extras), groups)
+        node = convolve_transposed(source, taps, windows, _transposed_extents(x, windows, extras), groups)
     elif any(extras):
         raise ValueError("conv: output_padding is only for transposed=True.")
     else:
         result_extents(x, windows, "conv")
-        node = convolved(*operands, windows, groups)
+        node = convolved(source, taps, windows, groups)
 
     for addend in biases:
         node = nodes.elementwise("add", node, nodes.spread(nodes.cast(addend._read(), working), node.shape, [1]))
