@@ -11,7 +11,7 @@ from support.compare import assert_close, assert_same
 from support.gpu import is_emulated
 from support.workloads import reduced_inputs
 
-NAMES = [name for name, workload in WORKLOADS.items() if workload.family != "contract"]
+NAMES = list(WORKLOADS)
 RESULT_DTYPES = {"normalize_images": "float32", "nearest_centroid": "int64"}  # Otherwise that of the first input.
 
 

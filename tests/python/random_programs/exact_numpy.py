@@ -44,6 +44,22 @@ def _in_any_order(function, check):
     return checked
 
 
+def _contraction(function):
+    """The operands are the last two arguments."""
+
+    def checked(*arguments, **options):
+        *leading, a, b = arguments
+        result = function(*arguments, **options)
+        if result.dtype.kind == "f":
+            a, b = _finite(a), _finite(b)
+            _require(a == np.rint(a))
+            _require(b == np.rint(b))
+            _require(function(*leading, np.abs(a), np.abs(b)) <= 2 ** _digits(result))
+        return result
+
+    return checked
+
+
 def _mean(x, axis=None, **options):
     _require(x.size > 0 and x.dtype != np.float16)
     _check_sum(x, axis)
@@ -72,6 +88,8 @@ exact_numpy = SimpleNamespace(
         "cumsum": _in_any_order(np.cumsum, _check_sum),
         "prod": _in_any_order(np.prod, _check_product),
         "cumprod": _in_any_order(np.cumprod, _check_product),
+        "matmul": _contraction(np.matmul),
+        "einsum": _contraction(np.einsum),
         "mean": _mean,
         "astype": _astype,
         "rint": _rint,

@@ -58,6 +58,7 @@ class _Generator:
     def program(self):
         steps = [self.unary, self.binary, self.reduce] * 3 + [self.normalize] * 2
         steps += [self.transpose, self.scan, self.pairwise, self.overwrite, self.cast, self.scale]
+        steps += [self.matmul, self.contract]
         views = [self.slice, self.update] * 2 + [self.reshape, self.broadcast, self.stencil, self.gather]
         views += [self.concat, self.stack, self.pad]
         steps += self.random.sample(views, 2) if self.kind.square else views
@@ -297,6 +298,27 @@ class _Generator:
         pairs = self.let(self.random.choice(BINARY).format(f"{x}[:, None]", f"{other}[None]"))
         inner = self.reduction(pairs, (-1,), keepdims=True)
         self.reduce(self.let(f"{pairs} * {inner}") if self.chance(0.5) else inner)
+
+    def matmul(self, x):
+        *stack, terms = self.shape(x)
+        width = self.random.choice([terms if self.kind.square else 1, *EXTENTS])
+        self.check_size((*stack, width))
+        batch = [extent if self.chance(0.7) else 1 for extent in stack[self.random.randint(0, 2) : -1]]
+        self.let(f"np.matmul({x}, {self.partner((*batch, terms, width), exact=True)})")
+
+    def contract(self, x):
+        """Each axis is summed, shared with the other operand, or neither."""
+        own = "abcde"[: len(self.shape(x))]
+        extents = dict(zip(own, self.shape(x), strict=True))
+        extents["z"] = self.shape(x)[0] if self.kind.square else self.random.choice(EXTENTS)
+        shared = self.random.sample(own, self.random.randint(1, len(own)))
+        summed = shared[: self.random.choice([1, 1, 2])]
+        other, result = [*shared, "z"], [label for label in extents if label not in summed]
+        for labels in (other, result):
+            self.random.shuffle(labels)
+            self.check_size([extents[label] for label in labels])
+        partner = self.partner(tuple(extents[label] for label in other), exact=True)
+        self.let(f"np.einsum('{own},{''.join(other)}->{''.join(result)}', {x}, {partner}, order='C')")
 
     def scan(self, x):
         self.let(f"np.{self.random.choice(['cumsum', 'cumsum', 'cumprod'])}({x}, axis={self.axis(x)})")
