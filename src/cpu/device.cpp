@@ -1,7 +1,6 @@
 #include "cpu/device.h"
 
 #include <array>
-#include <cstring>
 #include <fstream>
 
 #include "cpu/backend.h"
@@ -9,7 +8,6 @@
 #include "cpu/thread_pool.h"
 #include "runtime/allocation.h"
 #include "runtime/float_mode.h"
-#include "runtime/host_memory.h"
 #include "support/arithmetic.h"
 #include "support/format.h"
 
@@ -40,17 +38,17 @@ class KernelCall final : public Work {
 
 class CpuFunction final : public Function {
  public:
-  CpuFunction(Device& device, const Image& image) : device_(device), code_(image) {}
+  explicit CpuFunction(const Image& image) : code_(image) {}
 
-  void launch(const Launch& launch, std::span<const uint64_t> parameters) const override {
+  void launch(const Launch& launch, std::span<const uint64_t> parameters, StreamHandle /*stream*/) const override {
     auto* kernel = code_.entry<KernelSignature>();
     if (launch.parallel && launch.tasks > 1) {
       ThreadPool& pool = ThreadPool::get();
       const int64_t stride = launch.scratch_bytes > 0 ? round_up(launch.scratch_bytes, 64) + kScratchSpacing : 0;
-      const Allocation scratch(device_, stride * pool.threads());
+      const Allocation scratch(stride * pool.threads());
       pool.run(launch.tasks, KernelCall(kernel, parameters.data(), scratch.data(), stride));
     } else if (launch.scratch_bytes > kScratchOnStack) {
-      const Allocation scratch(device_, launch.scratch_bytes);
+      const Allocation scratch(launch.scratch_bytes);
       KernelCall(kernel, parameters.data(), scratch.data()).run(0, launch.tasks, 0);
     } else {
       alignas(64) std::array<std::byte, kScratchOnStack> scratch;
@@ -59,7 +57,6 @@ class CpuFunction final : public Function {
   }
 
  private:
-  Device& device_;
   LoadedImage code_;
 };
 
@@ -85,15 +82,8 @@ class CpuDevice final : public Device {
   bool is_host() const override { return true; }
   const Backend& backend() const override { return cpu::backend(isa_); }
 
-  void* allocate(size_t bytes) override { return allocate_host(bytes); }
-  void release(void* memory, size_t bytes) noexcept override { release_host(memory, bytes); }
-  void upload(void* destination, const void* host, size_t bytes) override {
-    if (bytes > 0) std::memcpy(destination, host, bytes);
-  }
-  void download(void* host, const void* source, size_t bytes) override { upload(host, source, bytes); }
-
   std::shared_ptr<const Function> load(std::string_view binary, const std::string& entry) override {
-    return std::make_shared<CpuFunction>(*this, link_object(binary, entry));
+    return std::make_shared<CpuFunction>(link_object(binary, entry));
   }
 
  private:

@@ -1,9 +1,10 @@
 #include "cuda/driver.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
+#include <pthread.h>
 
 #include <atomic>
+#include <utility>
 
 #include "support/error.h"
 
@@ -14,6 +15,14 @@ constexpr int kOldestVersion = 12000;
 constexpr std::string_view kForkAdvice =
     "CUDA cannot be used in a process that was forked after CUDA had started. Start workers with multiprocessing's "
     "'spawn' or 'forkserver' method, or fork before the first use of a GPU";
+
+std::atomic<bool> started{false};
+bool forked = false;
+[[maybe_unused]] const int kRegistered = pthread_atfork(nullptr, nullptr, [] { forked = started; });
+
+thread_local ContextHandle entered = nullptr;
+
+void* open_library() { return dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL); }
 
 template <typename Function>
 void resolve(void* library, const char* symbol, Function*& function) {
@@ -35,7 +44,8 @@ void initialize(const Driver& api) {
 }
 
 Driver open_driver() {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  const ForkGuard no_fork;
+  void* library = open_library();
   if (!library) {
     throw DeviceError("cuda",
                       "no NVIDIA driver was found ({}). Install driver 525 or newer (in a container, pass it a GPU), "
@@ -76,27 +86,37 @@ void Driver::check(Result result, std::string_view operation) const {
 }
 
 const Driver& driver() {
-  // The owner is recorded before the driver opens, so that a child never waits for an opening that a fork cut short.
-  static std::atomic<pid_t> owner{0};
-  const pid_t self = getpid();
-  pid_t first = 0;
-  if (!owner.compare_exchange_strong(first, self) && first != self) throw DeviceError("cuda", "{}.", kForkAdvice);
-  try {
-    static const Driver api = open_driver();
-    return api;
-  } catch (const DeviceError&) {
-    owner = 0;  // Nothing started, so a child should be told the real cause.
-    throw;
-  }
+  if (forked) throw DeviceError("cuda", "{}.", kForkAdvice);
+  static const Driver* const api = [] {
+    started = true;  // Before it opens, so that a child never waits for an opening that a fork cut short.
+    try {
+      return new Driver(open_driver());
+    } catch (const DeviceError&) {
+      started = false;  // A child should be told the real cause.
+      throw;
+    }
+  }();
+  return *api;
 }
 
-ContextScope::ContextScope(ContextHandle context) : driver_(driver()) {
-  driver_.check(driver_.push_context(context), "entering the GPU's context");
+int driver_version() {
+  void* const library = open_library();
+  if (!library) return 0;
+  const auto ask = reinterpret_cast<decltype(Driver::version)>(dlsym(library, "cuDriverGetVersion"));
+  int version = 0;
+  return ask && ask(&version) == Result::Success ? version : 0;
+}
+
+bool is_forked() noexcept { return forked; }
+
+ContextScope::ContextScope(ContextHandle context) : driver_(driver()), outer_(entered) {
+  if (context != outer_) driver_.check(driver_.push_context(context), "entering the GPU's context");
+  entered = context;
 }
 
 ContextScope::~ContextScope() {
   ContextHandle popped = nullptr;
-  driver_.pop_context(&popped);
+  if (std::exchange(entered, outer_) != outer_) driver_.pop_context(&popped);
 }
 
 }  // namespace thor::cuda

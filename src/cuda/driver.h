@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "cuda/driver_api.h"
+#include "runtime/fork_guard.h"
 
 namespace thor::cuda {
 
@@ -23,7 +24,16 @@ struct Driver {
 /// too old or has no GPU, or if this process was forked after it had started.
 const Driver& driver();
 
-/// Makes a context current on this thread, and puts the caller's back afterwards.
+/// The newest CUDA that the driver supports, such as 12080, or zero if there is none. This does not start the driver.
+int driver_version();
+
+/// Whether this process was forked after the driver had started. It must then take none of the runtime's locks.
+bool is_forked() noexcept;
+
+inline DeviceAddress address_of(const void* memory) { return reinterpret_cast<DeviceAddress>(memory); }
+
+/// Makes a context current on this thread, and puts the caller's back afterwards. Forks and the process's exit wait
+/// for it, so no other library's deleter and no host hook may run inside one.
 class ContextScope {
  public:
   explicit ContextScope(ContextHandle context);
@@ -35,6 +45,20 @@ class ContextScope {
 
  private:
   const Driver& driver_;
+  ForkGuard guard_;
+  ContextHandle outer_;  ///< That of the enclosing scope.
+};
+
+/// Lets this thread allocate and wait without spoiling a graph that it, or any other thread, is capturing.
+class BesideCapture {
+ public:
+  BesideCapture() { driver().exchange_capture_mode(&mode_); }
+  ~BesideCapture() { driver().exchange_capture_mode(&mode_); }
+  BesideCapture(const BesideCapture&) = delete;
+  BesideCapture& operator=(const BesideCapture&) = delete;
+
+ private:
+  CaptureMode mode_ = CaptureMode::Relaxed;
 };
 
 }  // namespace thor::cuda

@@ -2,17 +2,16 @@
 
 #include <cstddef>
 
-#include "runtime/device.h"
+#include "runtime/host_memory.h"
 
 namespace thor {
 
-/// Device memory that is released at the end of a scope. Zero bytes cost nothing.
+/// Host memory that is released at the end of a scope. Zero bytes cost nothing.
 class Allocation {
  public:
-  Allocation(Device& device, size_t bytes)
-      : device_(device), bytes_(bytes), data_(bytes > 0 ? device.allocate(bytes) : nullptr) {}
+  explicit Allocation(size_t bytes) : bytes_(bytes), data_(bytes > 0 ? allocate_host(bytes) : nullptr) {}
   ~Allocation() {
-    if (data_ != nullptr) device_.release(data_, bytes_);
+    if (data_ != nullptr) release_host(data_, bytes_);
   }
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
@@ -20,7 +19,6 @@ class Allocation {
   std::byte* data() const { return static_cast<std::byte*>(data_); }
 
  private:
-  Device& device_;
   size_t bytes_;
   void* data_;
 };

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <new>
+#include <numeric>
 #include <unordered_map>
 #include <utility>
 
@@ -14,14 +16,6 @@ namespace {
 
 /// Below this, switching NumPy's allocator costs more than aligned, recycled memory saves.
 constexpr size_t kPooledBytes = size_t{32} << 10;
-
-PyArray_Descr* descriptor_of(DType dtype) {
-  static std::array<PyObject*, kDTypes.size()> descriptors{};
-  PyObject*& descriptor = descriptors[static_cast<size_t>(dtype)];
-  if (descriptor == nullptr)
-    descriptor = call_python(nb::module_::import_("thor._dtypes").attr("from_native"), dtype).release().ptr();
-  return reinterpret_cast<PyArray_Descr*>(descriptor);
-}
 
 /// NumPy's `realloc` is not told the old size. The GIL guards this, and it outlives every array.
 std::unordered_map<void*, size_t>& block_sizes() {
@@ -84,24 +78,31 @@ nb::object new_array(PyArray_Descr* descriptor, const Layout& layout, void* data
                                       layout.shape.data(), layout.byte_strides.data(), data, flags, nullptr));
 }
 
-std::pair<const char*, const char*> span_of(PyArrayObject* array) {
-  const char* low = PyArray_BYTES(array);
-  const char* high = low + PyArray_ITEMSIZE(array);
-  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
-    if (PyArray_DIM(array, axis) == 0) return {};
-    const npy_intp reach = PyArray_STRIDE(array, axis) * (PyArray_DIM(array, axis) - 1);
-    (reach < 0 ? low : high) += reach;
-  }
-  return {low, high};
-}
-
 }  // namespace
 
-ArrayMaker::ArrayMaker(const TensorType& type, const Strides& strides)
-    : descriptor_(descriptor_of(type.dtype)), bytes_(type.bytes()) {
-  layout_.shape.assign(type.shape.begin(), type.shape.end());
-  for (const Dim stride : strides) layout_.byte_strides.push_back(stride * size_of(type.dtype));
+size_t Layout::size() const { return std::reduce(shape.begin(), shape.end(), npy_intp{1}, std::multiplies()); }
+
+Layout layout_of(const TensorType& type, const Strides& strides) {
+  Layout layout{.shape = {type.shape.begin(), type.shape.end()}};
+  for (const Dim stride : strides) layout.byte_strides.push_back(stride * size_of(type.dtype));
+  return layout;
 }
+
+Layout layout_of(PyArrayObject* array) {
+  const int rank = PyArray_NDIM(array);
+  return {{PyArray_DIMS(array), PyArray_DIMS(array) + rank}, {PyArray_STRIDES(array), PyArray_STRIDES(array) + rank}};
+}
+
+PyArray_Descr* descriptor_of(DType dtype) {
+  static std::array<PyObject*, kDTypes.size()> descriptors{};
+  PyObject*& descriptor = descriptors[static_cast<size_t>(dtype)];
+  if (descriptor == nullptr)
+    descriptor = call_python(nb::module_::import_("thor._dtypes").attr("from_native"), dtype).release().ptr();
+  return reinterpret_cast<PyArray_Descr*>(descriptor);
+}
+
+ArrayMaker::ArrayMaker(DType dtype, Layout layout)
+    : descriptor_(descriptor_of(dtype)), layout_(std::move(layout)), bytes_(layout_.size() * size_of(dtype)) {}
 
 nb::object ArrayMaker::make() const {
   if (bytes_ < kPooledBytes) return make_with_current_allocator();
@@ -111,18 +112,21 @@ nb::object ArrayMaker::make() const {
 
 nb::object ArrayMaker::make_with_current_allocator() const { return new_array(descriptor_, layout_, nullptr, 0); }
 
-nb::object make_view(nb::handle base, npy_intp byte_offset, const Layout& layout, bool writeable) {
-  PyArrayObject* const source = as_array(base);
-  nb::object view = new_array(PyArray_DESCR(source), layout, PyArray_BYTES(source) + byte_offset,
-                              writeable ? NPY_ARRAY_WRITEABLE : 0);
-  checked(PyArray_SetBaseObject(as_array(view), base.inc_ref().ptr()));
-  return view;
+nb::object make_array(nb::handle owner, void* data, PyArray_Descr* descriptor, const Layout& layout, bool writeable) {
+  nb::object array = new_array(descriptor, layout, data, writeable ? NPY_ARRAY_WRITEABLE : 0);
+  checked(PyArray_SetBaseObject(as_array(array), owner.inc_ref().ptr()));
+  return array;
 }
 
-bool spans_overlap(PyArrayObject* first, PyArrayObject* second) {
-  const auto [first_low, first_high] = span_of(first);
-  const auto [second_low, second_high] = span_of(second);
-  return first_low < second_high && second_low < first_high;
+Footprint::Footprint(const void* data, npy_intp element_bytes, std::span<const npy_intp> shape,
+                     const npy_intp* byte_strides) {
+  if (std::ranges::count(shape, 0) > 0) return;
+  first_element = low = static_cast<const std::byte*>(data);
+  high = low + element_bytes;
+  for (const npy_intp extent : shape) {
+    const npy_intp reach = *byte_strides++ * (extent - 1);
+    (reach < 0 ? low : high) += reach;
+  }
 }
 
 }  // namespace thor::python

@@ -2,6 +2,7 @@
 
 #include "python.h"
 
+#include <span>
 #include <vector>
 
 #include "ir/shape.h"
@@ -12,12 +13,20 @@ namespace thor::python {
 struct Layout {
   std::vector<npy_intp> shape;
   std::vector<npy_intp> byte_strides;
+
+  size_t size() const;
 };
+
+Layout layout_of(const TensorType& type, const Strides& strides);
+Layout layout_of(PyArrayObject* array);
+
+PyArray_Descr* descriptor_of(DType dtype);
 
 /// Makes uninitialised arrays of one dtype and gapless layout. Large ones draw on Thor's pool of host memory.
 class ArrayMaker {
  public:
-  ArrayMaker(const TensorType& type, const Strides& strides);
+  ArrayMaker(DType dtype, Layout layout);
+  ArrayMaker(const TensorType& type, const Strides& strides) : ArrayMaker(type.dtype, layout_of(type, strides)) {}
 
   nb::object make() const;
   size_t bytes() const { return bytes_; }
@@ -30,10 +39,19 @@ class ArrayMaker {
   size_t bytes_;
 };
 
-/// A view that starts `byte_offset` from the first element of `base`.
-nb::object make_view(nb::handle base, npy_intp byte_offset, const Layout& layout, bool writeable);
+/// An array of the memory at `data`, which lives as long as `owner`.
+nb::object make_array(nb::handle owner, void* data, PyArray_Descr* descriptor, const Layout& layout, bool writeable);
 
-/// Whether the ranges of addresses that two arrays span have a byte in common.
-bool spans_overlap(PyArrayObject* first, PyArrayObject* second);
+/// The range of addresses that an array spans.
+struct Footprint {
+  const std::byte* first_element = nullptr;
+  const std::byte* low = nullptr;
+  const std::byte* high = nullptr;
+
+  Footprint() = default;
+  Footprint(const void* data, npy_intp element_bytes, std::span<const npy_intp> shape, const npy_intp* byte_strides);
+
+  bool overlaps(const Footprint& other) const { return low < other.high && other.low < high; }
+};
 
 }  // namespace thor::python

@@ -2,7 +2,9 @@
 
 #include <unordered_map>
 
+#include "exchange.h"
 #include "gil.h"
+#include "tensors.h"
 
 namespace thor::python {
 namespace {
@@ -18,37 +20,83 @@ void describe(PyArrayObject* array, Words& words) {
   }
 }
 
+void describe(const GpuArray& array, Words& words) {
+  const auto& [shape, strides] = array.layout;
+  words.push_back(-1 - array.gpu().ordinal());  // An ndarray's first word is never negative.
+  words.push_back(static_cast<int64_t>(array.dtype) << 32 | array.is_wide_aligned() << 17 | array.writeable << 16 |
+                  std::ssize(shape));
+  words.insert(words.end(), shape.begin(), shape.end());
+  words.insert(words.end(), strides.begin(), strides.end());
+}
+
 nb::object foreign_function(const char* name) { return nb::module_::import_("thor._foreign").attr(name); }
 
+struct ForeignType {
+  bool is_array = false;
+  bool is_torch = false;
+  const dlpack::ExchangeApi* exchange = nullptr;
+};
+
 /// Asks Python once for each type, so that an argument such as `self` costs a warm call no Python.
-bool is_foreign_array(nb::handle type) {
+ForeignType classify(nb::handle type) {
   constexpr size_t kRememberedTypes = 256;
   struct Answer {
     nb::object type;  ///< Held so that no other type takes its address.
-    bool is_array;
+    ForeignType facts;
   };
   static auto* const answers = new std::unordered_map<PyObject*, Answer>;
-  if (const auto found = answers->find(type.ptr()); found != answers->end()) return found->second.is_array;
-  const bool is_array = nb::cast<bool>(call_python(foreign_function("is_foreign_array"), type));
+  if (const auto found = answers->find(type.ptr()); found != answers->end()) return found->second.facts;
+  ForeignType facts;
+  if (nb::cast<bool>(call_python(foreign_function("is_foreign_array"), type)))
+    facts = {true, nb::cast<bool>(call_python(foreign_function("is_torch_type"), type)), find_exchange_api(type)};
   if (answers->size() >= kRememberedTypes) std::exchange(*answers, {}).clear();
-  answers->insert({type.ptr(), {nb::borrow(type), is_array}});
-  return is_array;
+  answers->insert({type.ptr(), {nb::borrow(type), facts}});
+  return facts;
+}
+
+/// Whether its memory is all there is to it: DLPack cannot say that it needs a gradient, or is negated.
+bool is_plain_torch_tensor(nb::handle tensor) {
+  static const nb::handle requires_grad = interned("requires_grad");
+  static const nb::handle is_neg = interned("is_neg");
+  return nb::getattr(tensor, requires_grad).is(Py_False) && nb::getattr(tensor, is_neg)().is(Py_False);
+}
+
+/// The ndarray or `GpuArray` behind `object`, or null if it is no array. The usual ones need no Python.
+nb::object memory_of_foreign(nb::handle object) {
+  if (nb::object memory = memory_of_tensor(object); memory.is_valid()) return memory;
+  const ForeignType type = classify(object.type());
+  if (!type.is_array) return {};
+  if (type.exchange != nullptr && (!type.is_torch || is_plain_torch_tensor(object))) {
+    if (std::optional<GpuArray> array = borrow_from_gpu(*type.exchange, object)) return nb::cast(std::move(*array));
+  }
+  return call_python(foreign_function("borrow"), object);
 }
 
 }  // namespace
 
+Footprint Operand::footprint() const {
+  if (on_gpu) return {on_gpu->data, size_of(on_gpu->dtype), on_gpu->layout.shape, on_gpu->layout.byte_strides.data()};
+  if (!array.is_valid()) return {};
+  PyArrayObject* const host = as_array(array);
+  const std::span<const npy_intp> shape(PyArray_DIMS(host), PyArray_NDIM(host));
+  return {PyArray_DATA(host), PyArray_ITEMSIZE(host), shape, PyArray_STRIDES(host)};
+}
+
 bool Call::try_add_array(nb::handle object, Words& description) {
-  const bool is_ndarray = PyArray_Check(object.ptr());
-  if (!is_ndarray && !is_foreign_array(object.type())) return false;
-  description.push_back(reinterpret_cast<intptr_t>(object.type().ptr()));
   nb::handle array = object;
-  if (!is_ndarray) {
-    const nb::object borrowed = call_python(foreign_function("borrow"), object);
-    array = borrowed_.emplace_back(borrowed[0]);
-    description.push_back(nb::hash(borrowed[1]));  // The device.
+  if (!PyArray_Check(object.ptr())) {
+    nb::object memory = memory_of_foreign(object);
+    if (!memory.is_valid()) return false;
+    array = borrowed_.emplace_back(std::move(memory));
   }
-  describe(as_array(array), description);
-  operands.push_back({nb::borrow(object), array});
+  description.push_back(reinterpret_cast<intptr_t>(object.type().ptr()));
+  const GpuArray* const on_gpu = as_gpu_array(array);
+  if (on_gpu) {
+    describe(*on_gpu, description);
+  } else {
+    describe(as_array(array), description);
+  }
+  operands.push_back({nb::borrow(object), array, 0, on_gpu});
   return true;
 }
 

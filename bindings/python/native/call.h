@@ -8,15 +8,19 @@
 #include <memory_resource>
 #include <vector>
 
+#include "gpu_array.h"
+
 namespace thor::python {
 
 /// An array or scalar that one call reads or makes.
 struct Operand {
-  nb::object origin;   ///< As the caller knows it.
-  nb::handle array;    ///< The ndarray with its elements; null for a scalar.
-  uint64_t value = 0;  ///< A scalar's bits.
+  nb::object origin;                 ///< As the caller knows it.
+  nb::handle array;                  ///< The ndarray or `GpuArray` with its elements; null for a scalar.
+  uint64_t value = 0;                ///< A scalar's bits.
+  const GpuArray* on_gpu = nullptr;  ///< `array`, if it is one.
 
-  void* data() { return array.is_valid() ? PyArray_DATA(as_array(array)) : &value; }
+  void* data() { return on_gpu ? on_gpu->data : array.is_valid() ? PyArray_DATA(as_array(array)) : &value; }
+  Footprint footprint() const;
 };
 
 using Words = std::pmr::vector<int64_t>;
@@ -38,7 +42,7 @@ class Call {
 
   void add_array(nb::object array) {
     const nb::handle elements = array;
-    operands.push_back({std::move(array), elements});
+    operands.push_back({std::move(array), elements, 0, as_gpu_array(elements)});
   }
 
   /// Adds `object` as an operand and describes it in `description`, if it is any library's array.

@@ -3,7 +3,6 @@
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 
 #include "cpu/llvm_preload.h"
 #include "gil.h"
@@ -12,7 +11,6 @@
 #include "runtime/stats.h"
 #include "runtime/version.h"
 #include "support/error.h"
-#include "targets.h"
 
 namespace thor::python {
 namespace {
@@ -52,23 +50,6 @@ void install_hooks() {
     const nb::gil_scoped_acquire lock;
     call_python(host_function("warn"), message);
   };
-}
-
-void bind_devices(nb::module_& module) {
-  const auto reference = nb::rv_policy::reference;
-  nb::class_<Device>(module, "Device", "Somewhere to keep arrays and run kernels.")
-      .def_prop_ro("name", &Device::name, "`cpu`, `cuda:0`, ...")
-      .def_prop_ro("description", &Device::description, "The hardware, in words.")
-      .def_prop_ro(
-          "target", [](const Device& device) { return device.backend().name(); }, "What its kernels are compiled for.")
-      .def("__str__", &Device::name)
-      .def("__repr__", [](const Device& device) { return format("<{}: {}>", device.name(), device.description()); })
-      .def("__hash__", [](const Device& device) { return nb::hash(nb::cast(device.name())); })
-      .def(
-          "__eq__", [](const Device& device, nb::handle other) { return device.name() == nb::str(other).c_str(); },
-          nb::arg("other").none());
-  module.def("find_device", &find_device, reference, nb::call_guard<WithoutGil>());
-  module.def("devices", &devices, reference, nb::call_guard<WithoutGil>());
 }
 
 nb::dict counters() {
@@ -117,6 +98,9 @@ NB_MODULE(_thor, module) {
   bind_devices(module);
   bind_backends(module);
   bind_graph(module);
+  bind_gpu_array(module);
+  bind_exchange(module);
+  bind_tensors(module);
   bind_plan(module);
   bind_program(module);
   bind_jitted(module);

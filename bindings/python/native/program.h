@@ -2,7 +2,6 @@
 
 #include "python.h"
 
-#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -10,21 +9,22 @@
 #include "arrays.h"
 #include "call.h"
 #include "ir/graph.h"
-#include "runtime/executable.h"
 
 namespace thor::python {
 
-/// A graph that is ready to run on NumPy arrays.
+/// A graph that is ready to run on the operands of a call.
 class Program {
  public:
-  /// With no `device`, the reference interpreter runs it. The inputs that `staged` marks cannot be used where they
-  /// lie: each run copies them to the layout that the graph states, and back again if it overwrites them.
-  Program(const Graph& graph, const std::vector<bool>& staged, Device* device, bool fast_math);
+  virtual ~Program() = default;
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
 
   /// Reads input `k` from `call.operands[sources[k]]`, and appends each fresh output to those operands.
   void run(Call& call, std::span<const size_t> sources) const;
 
- private:
+ protected:
+  using Pointers = std::span<void* const>;
+
   struct Input {
     size_t bytes = 0;
     bool by_value = false;
@@ -35,17 +35,18 @@ class Program {
     std::optional<ArrayMaker> fresh;
     size_t overwrites = 0;
   };
-  using Pointers = std::span<void* const>;
 
-  void execute(Pointers inputs, Pointers outputs) const;
-  void execute_through_copies(Pointers inputs, Pointers outputs) const;
+  /// The inputs that `staged` marks cannot be used where they lie: each run copies them to the layout that the graph
+  /// states, and back again if it overwrites them. This class does that for those on the host.
+  Program(const Graph& graph, const std::vector<bool>& staged);
+
+  /// `addresses` are those of the inputs' first elements.
+  virtual void execute(Call& call, std::span<const size_t> sources, Pointers addresses) const = 0;
 
   std::vector<Input> inputs_;
   std::vector<Output> outputs_;
-  Device* device_;
-  std::unique_ptr<Graph> interpreted_;
-  std::unique_ptr<Executable> executable_;
-  bool holds_gil_ = false;
 };
+
+void bind_gpu_program(nb::module_& module);
 
 }  // namespace thor::python

@@ -28,10 +28,17 @@ inline int checked(int status) {
 
 inline PyArrayObject* as_array(nb::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
 
+/// A name for quick look-ups, which lives for ever.
+inline nb::handle interned(const char* name) { return checked(PyUnicode_InternFromString(name)).release(); }
+
 /// Sets Python's error from a C++ exception.
 void raise_in_python(const std::exception_ptr& exception) noexcept;
 
 void bind_backends(nb::module_& module);
+void bind_devices(nb::module_& module);
+void bind_gpu_array(nb::module_& module);
+void bind_exchange(nb::module_& module);
+void bind_tensors(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_program(nb::module_& module);

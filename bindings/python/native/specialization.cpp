@@ -6,6 +6,7 @@
 
 #include "gil.h"
 #include "signature.h"
+#include "tensors.h"
 
 namespace thor::python {
 
@@ -52,7 +53,7 @@ bool Specialization::accept(Call& call) const {
 nb::object Specialization::run(Call& call) const {
   for (const size_t operand : written_) {
     const Operand& target = call.operands[operand];
-    if (!target.origin.is(target.array))
+    if (!target.origin.is(target.array) && !is_unshared_tensor(target.origin))
       call_python(nb::module_::import_("thor._foreign").attr("before_write"), target.origin);
   }
   for (const nb::handle constant : constants_) call.add_array(nb::borrow(constant));
@@ -63,11 +64,11 @@ nb::object Specialization::run(Call& call) const {
 std::vector<Specialization::Overlap> Specialization::find_overlaps(const Call& call) const {
   std::vector<Overlap> overlaps;
   for (const size_t written : written_) {
-    PyArrayObject* const target = as_array(call.operands[written].array);
+    const Footprint target = call.operands[written].footprint();
     for (size_t k = 0; k < call.operands.size(); ++k) {
-      PyArrayObject* const other = as_array(call.operands[k].array);
-      if (k != written && other != nullptr && spans_overlap(target, other))
-        overlaps.emplace_back(written, k, PyArray_BYTES(other) - PyArray_BYTES(target));
+      const Footprint other = call.operands[k].footprint();
+      if (k != written && target.overlaps(other))
+        overlaps.emplace_back(written, k, other.first_element - target.first_element);
     }
   }
   return overlaps;

@@ -35,7 +35,7 @@ class Sort final : public Function {
   Sort(StridedRows rows, SortOrder order) : rows_(std::move(rows)), largest_(order.largest), flip_(order.flip) {}
 
   /// The parameters are the source, the result, the workspace, and the bytes of that for each thread.
-  void launch(const Launch& launch, std::span<const uint64_t> parameters) const override {
+  void launch(const Launch& launch, std::span<const uint64_t> parameters, StreamHandle /*stream*/) const override {
     const Dim count = rows_.count();
     const auto row = [&](Dim number, int thread) {
       return locate(number, reinterpret_cast<const Bits*>(parameters[0]), reinterpret_cast<Result*>(parameters[1]),

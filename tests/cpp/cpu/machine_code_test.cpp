@@ -60,7 +60,7 @@ void add(std::vector<double>& data, double amount, Launch launch) {
   std::array<uint64_t, 2> parameters{reinterpret_cast<uintptr_t>(data.data())};
   std::memcpy(&parameters[1], &amount, sizeof amount);
   launch.tasks = std::ssize(data);
-  kKernel->launch(launch, parameters);
+  kKernel->launch(launch, parameters, nullptr);
 }
 
 template <typename T>

@@ -5,7 +5,6 @@
 #include <thread>
 
 #include "harness.h"
-#include "runtime/host_memory.h"
 #include "sandbox.h"
 #include "support/error.h"
 
@@ -37,7 +36,7 @@ struct EchoBackend final : Backend {
 struct EchoFunction final : Function {
   bool faults = false;
 
-  void launch(const Launch&, std::span<const uint64_t> parameters) const override {
+  void launch(const Launch&, std::span<const uint64_t> parameters, StreamHandle) const override {
     auto* result = reinterpret_cast<uint64_t*>(parameters[0]);
     if (faults) {
       CHECK(result[0] == 0);
@@ -52,32 +51,15 @@ struct EchoFunction final : Function {
 
 struct EchoDevice final : Device {
   EchoBackend echo;
-  bool host = true;
   std::atomic<int> loads{0};
-  int downloads = 0;
-  size_t bytes_in_use = 0;
-  void* last_allocation = nullptr;
 
   /// Devices live for ever.
   static EchoDevice& make() { return *new EchoDevice; }
 
   std::string name() const override { return "echo"; }
   std::string description() const override { return name(); }
-  bool is_host() const override { return host; }
+  bool is_host() const override { return true; }
   const Backend& backend() const override { return echo; }
-  void* allocate(size_t bytes) override {
-    bytes_in_use += bytes;
-    return last_allocation = std::memset(allocate_host(bytes), 0xFF, bytes);
-  }
-  void release(void* memory, size_t bytes) noexcept override {
-    bytes_in_use -= bytes;
-    release_host(memory, bytes);
-  }
-  void upload(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
-  void download(void* to, const void* from, size_t bytes) override {
-    ++downloads;
-    std::memcpy(to, from, bytes);
-  }
   std::shared_ptr<const Function> load(std::string_view binary, const std::string&) override {
     ++loads;
     auto function = std::make_shared<EchoFunction>();
@@ -102,41 +84,35 @@ struct EmptyCache {
 TEST(each_kind_of_argument_reaches_its_slot) {
   const EmptyCache cache;
   EchoDevice& device = EchoDevice::make();
-  Plan plan = device.plan_of({"sum", "sum", "sum"});
-  plan.buffers = {{Role::Input, 1, {DType::U16}}, {Role::Temporary, 64}, {Role::Output, 0}, {Role::Output, 1}};
+  Plan plan = device.plan_of({"sum", "sum", "sum", "sum"});
+  plan.buffers = {{Role::Input, 1, {DType::U16}}, {Role::Temporary, 64}, {Role::Output, 0}, {Role::Output, 1},
+                  {Role::Temporary, 0},           {Role::Output, 2}};
   plan.peak_bytes = 128;
   plan.kernels[0].schedule.stages[0].arguments = {{Kind::Buffer, 2}, {Kind::Scalar, 0}};
   plan.kernels[0].schedule.stages[0].arguments.resize(1002, {Kind::Literal, 3});  // More than fit on the stack.
   plan.kernels[1].schedule.stages[0].arguments = {{Kind::Buffer, 3}, {Kind::Buffer, 1}, {Kind::Buffer, 0}};
   plan.kernels[2].schedule.stages[0].arguments = {{Kind::Buffer, 2}};
   plan.kernels[2].schedule.stages[0].launch.tasks = 0;
+  plan.kernels[3].schedule.stages[0].arguments = {{Kind::Buffer, 5}, {Kind::Buffer, 4}};
 
   uint16_t scalar[] = {7, 0xFFFF, 0xFFFF, 0xFFFF};
-  uint64_t results[2] = {};
+  uint64_t results[3] = {};
   void* const inputs[] = {nullptr, scalar};
-  void* const outputs[] = {&results[0], &results[1]};
+  void* const outputs[] = {&results[0], &results[1], &results[2]};
   Executable(plan, device).run(inputs, outputs);
   CHECK_EQ(results[0], 3007U);
-  CHECK_EQ(results[1], reinterpret_cast<uintptr_t>(device.last_allocation) + 64 + reinterpret_cast<uintptr_t>(scalar));
-  CHECK_EQ(device.bytes_in_use, 0U);
+  CHECK_EQ(results[1], results[2] + 64 + reinterpret_cast<uintptr_t>(scalar));
   CHECK_THROWS(InternalError, "lacks some buffers", Executable(plan, device).run(inputs, {}));
 }
 
-TEST(a_bad_index_is_reported_on_every_run_and_leaks_nothing) {
+TEST(a_bad_index_is_reported_on_every_run) {
   const EmptyCache cache;
-  for (const bool host : {true, false}) {
-    EchoDevice& device = EchoDevice::make();
-    device.host = host;
-    Plan plan = device.plan_of({"fault"});
-    plan.peak_bytes = 64;
-    plan.kernels[0].schedule.stages[0].arguments = {{Kind::Status}, {Kind::Literal, -4}, {Kind::Literal, 3}};
-    const Executable executable(plan, device);
-    for (int run = 0; run < 2; ++run) {
-      CHECK_THROWS(IndexError, "index -4 is out of bounds for an axis of size 3", executable.run({}, {}));
-    }
-    CHECK_EQ(device.downloads, host ? 0 : 2);
-    CHECK_EQ(device.bytes_in_use, 0U);
-  }
+  EchoDevice& device = EchoDevice::make();
+  Plan plan = device.plan_of({"fault"});
+  plan.kernels[0].schedule.stages[0].arguments = {{Kind::Status}, {Kind::Literal, -4}, {Kind::Literal, 3}};
+  const Executable executable(plan, device);
+  for (int run = 0; run < 2; ++run)
+    CHECK_THROWS(IndexError, "index -4 is out of bounds for an axis of size 3", executable.run({}, {}));
 }
 
 TEST(racing_threads_compile_and_load_each_source_once) {

@@ -139,6 +139,7 @@ from thor._ops.views import (
     unstack,
 )
 from thor._spec import spec
+from thor._streams import Event, Stream
 
 __version__: str = _thor.version
 
@@ -167,6 +168,8 @@ def __getattr__(name: str) -> _typing.Any:
 
 # fmt: off
 __all__ = [
+    "Event",
+    "Stream",
     "Tensor",
     "abs",
     "acos",

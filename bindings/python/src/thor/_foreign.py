@@ -1,80 +1,121 @@
-"""Arrays other than NumPy's, as arguments and results of jitted functions. They pass through NumPy with no copy."""
+"""Arrays other than NumPy's, as arguments and results of jitted functions. None is copied."""
 
 from __future__ import annotations
 
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from thor import _dtypes
-from thor._array import memory
+from thor import _dtypes, _exchange, _thor
+from thor._array import memory, native
 from thor._array import operands as convert
 from thor._array.tensor import Tensor
 from thor._dtypes import Array
+from thor._exchange import is_torch_type
+from thor._graph import transfer
+from thor._graph.node import Memory
+from thor._graph.transfer import SomeMemory
+from thor._thor import GpuArray
+
+native.register()
 
 
 def is_foreign_array(kind: type) -> bool:
-    return hasattr(kind, "__dlpack__") and not issubclass(kind, (np.ndarray, np.generic))
+    speaks_protocol = hasattr(kind, "__dlpack__") or hasattr(kind, "__cuda_array_interface__")
+    return speaks_protocol and not issubclass(kind, (np.ndarray, np.generic))
 
 
-def _is_torch(value: Any) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+def borrow(value: Any) -> Memory:
+    """The memory of any array."""
+    if isinstance(value, np.ndarray):
+        return value
+    if type(value) is Tensor:
+        return memory.memory_of(value)
+    return _exchange.borrow(value) or _as_numpy(value)
 
 
-def as_numpy(value: Any) -> Array:
-    """A view of another library's array."""
-    if not _is_torch(value):
+def _as_numpy(value: Any) -> Array:
+    if not is_torch_type(type(value)):
         return np.asarray(value) if str(getattr(value, "dtype", "")) in _dtypes.EXTENDED else np.from_dlpack(value)
-    torch = sys.modules["torch"]
     if value.device.type != "cpu":
-        raise TypeError(f"Thor takes PyTorch tensors on the CPU only, and this one is on {value.device}. Use .cpu().")
-    if value.requires_grad and torch.is_grad_enabled():
-        raise TypeError("Thor cannot record gradients for a PyTorch tensor. Use .detach() or torch.no_grad().")
-    value = value.detach().resolve_neg()
+        raise TypeError(f"Thor takes PyTorch tensors on the CPU or a CUDA GPU, and this one is on {value.device}.")
+    value = _exchange.plain_torch_tensor(value)
     name = str(value.dtype).removeprefix("torch.")
     if name not in _dtypes.EXTENDED:
         return value.numpy()  # type: ignore[no-any-return]
-    return value.view(getattr(torch, f"int{8 * value.itemsize}")).numpy().view(_dtypes.extended(name))  # type: ignore[no-any-return]
-
-
-def borrow(value: Any) -> tuple[Array, str]:
-    """The memory of any array, and the device that it belongs to."""
-    if isinstance(value, np.ndarray):
-        return value, "cpu"
-    if type(value) is Tensor:
-        return memory.memory_of(value), value._root._node.attributes.device
-    return as_numpy(value), "cpu"
+    integers = getattr(sys.modules["torch"], f"int{8 * value.itemsize}")
+    return value.view(integers).numpy().view(_dtypes.extended(name))  # type: ignore[no-any-return]
 
 
 def before_write(value: Any) -> None:
     """Prepares for a write to the memory that `borrow` gave."""
     if type(value) is Tensor:
         memory.detach(value._root)
-    elif _is_torch(value):
+    elif is_torch_type(type(value)):
         sys.modules["torch"].autograd.graph.increment_version(value)
 
 
-def result_converter(arguments: list[Any], device: str) -> Callable[[Array], Any] | None:
-    """What turns NumPy results into the kind of array that the caller passed."""
+class Converter(NamedTuple):
+    """Turns results into the kind of array that the caller passed."""
+
+    convert: Callable[[Memory], Any]
+    #: Gives what to use for one whole output instead, which can be native code.
+    for_output: Callable[[], Callable[[Any], Any]]
+
+
+def host_converter(arguments: list[Any]) -> Converter | None:
     for argument in arguments:
         if type(argument) is Tensor:
-            return functools.partial(_to_tensor, device)
-        if _is_torch(argument):
-            return _to_torch
+            return Converter(_to_tensor, _thor.TensorMaker)
+        if is_torch_type(type(argument)):
+            return Converter(_to_torch, lambda: _to_torch)
     return None
 
 
-def _to_tensor(device: str, array: Array) -> Tensor:
-    return convert.holding(array if array.base is None else array.copy(order="K"), "jit", device)
+def gpu_converter(model: Any) -> Converter:
+    """For results like `model`, which is on a GPU. A library that cannot take them gets tensors."""
+    exchange = _thor.Exchange.of(type(model))
+    from_dlpack = None if type(model) is Tensor else getattr(_library_of(model), "from_dlpack", None)
+    if exchange is not None:
+        give: Callable[[GpuArray], Any] = exchange.give
+    elif from_dlpack is not None:
+        give = functools.partial(_through_dlpack, from_dlpack, _exchange.is_jax_type(type(model)))
+    else:
+        return Converter(_to_tensor, _thor.TensorMaker)
+    on_host = _to_torch if is_torch_type(type(model)) else np.asarray
+    return Converter(lambda array: give(_plain(array)) if isinstance(array, GpuArray) else on_host(array), lambda: give)
 
 
-def _to_torch(array: Array) -> Any:
-    torch = sys.modules["torch"]
-    if not array.flags.writeable or any(stride < 0 for stride in array.strides):  # PyTorch has neither.
-        array = array.copy(order="K")
+def _library_of(value: Any) -> Any:
+    if is_torch_type(type(value)):
+        return sys.modules["torch"]
+    if hasattr(value, "__array_namespace__"):
+        return value.__array_namespace__()
+    return sys.modules.get(type(value).__module__.partition(".")[0])
+
+
+def _plain(array: SomeMemory) -> SomeMemory:
+    """PyTorch has neither read-only arrays nor negative strides."""
+    is_plain = memory.is_writeable(array) and all(stride >= 0 for stride in array.strides)
+    return array if is_plain else transfer.copy(array)
+
+
+def _through_dlpack(from_dlpack: Callable[[Tensor], Any], needs_row_major: bool, array: GpuArray) -> Any:
+    if needs_row_major:
+        array = transfer.arranged(array, range(len(array.shape)))
+    return from_dlpack(convert.holding(array, "jit"))
+
+
+def _to_tensor(array: Memory) -> Tensor:
+    """`array` may be a view of memory that is not the tensor's alone."""
+    return convert.holding(transfer.copy(array), "jit")
+
+
+def _to_torch(result: Memory) -> Any:
+    torch, array = sys.modules["torch"], _plain(transfer.to_host(result))
     if array.dtype.name in _dtypes.EXTENDED:
         return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
     return torch.from_numpy(array)

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 from thor import _host, _thor
-from thor._dtypes import Array
 from thor._errors import entry_point
+from thor._graph import transfer
 from thor._graph.lowering import Lowered
+from thor._graph.node import Memory
 from thor._tracing.recording import Call, Recording
 from thor._tracing.results import Recipe
 
@@ -25,7 +26,7 @@ class Traced:
 
     program: _thor.Program | None
     sources: list[int]  #: The operand for each input of the program.
-    constants: list[Array]
+    constants: list[Memory]
     result: Recipe
     written: list[int]
     pinned: list[int]
@@ -84,24 +85,24 @@ class Tracer:
             recording.run(self.device)
             return recording.lower(on_host)
 
-    def load(self, lowered: Lowered, device: str) -> _thor.Program:
-        return lowered.load(device, self.fast_math)
+    def load(self, lowered: Lowered, device: str, stays: list[bool]) -> _thor.Program:
+        return lowered.load(device, self.fast_math, stays)
 
     def _call(self, args: list[Any], kwargs: dict[str, Any], allows_specs: bool) -> Call:
         return Call(self.function, args, kwargs, {*self.static_positions, *self.static_names}, allows_specs)
 
     def _compile(self, recording: Recording) -> Traced:
-        trace = recording.trace
-        lowered = recording.lower(on_host=recording.device == "cpu")
+        trace, device = recording.trace, recording.choose_device(self.device)
+        lowered = recording.lower(on_host=device == "cpu")
         operands = {argument: argument.operand for argument in trace.arguments}
         constants = [source for source in lowered.sources if source not in operands]
         numbers = operands | {source: number for number, source in enumerate(constants, trace.operand_count)}
         recording.results.number_outputs_from(trace.operand_count + len(constants))
         computes = recording.results.outputs or recording.written
         return Traced(
-            program=self.load(lowered, recording.device) if computes else None,
+            program=self.load(lowered, device, recording.stays) if computes else None,
             sources=[numbers[source] for source in lowered.sources],
-            constants=[source.array for source in constants],
+            constants=[transfer.as_constant(source, device) for source in constants],
             result=recording.results.recipe,
             written=[argument.operand for argument in recording.written],
             pinned=[argument.operand for argument in trace.arguments if argument.is_pinned],

@@ -11,7 +11,7 @@ from thor._jit import Tracer
 
 
 class _InterpretingTracer(Tracer):
-    def load(self, lowered: Lowered, device: str) -> _thor.Program:
+    def load(self, lowered: Lowered, device: str, stays: list[bool]) -> _thor.Program:
         return lowered.load(None)
 
 

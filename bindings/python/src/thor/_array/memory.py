@@ -1,4 +1,4 @@
-"""The NumPy arrays behind tensors whose values are known."""
+"""The memory, on the host or on a GPU, behind tensors whose values are known."""
 
 from __future__ import annotations
 
@@ -14,101 +14,133 @@ from thor._dtypes import Array
 from thor._errors import TracingError, describe, user_frame
 from thor._graph import node as nodes
 from thor._graph import strides as layout
+from thor._graph import transfer
 from thor._graph.evaluation import evaluate
 from thor._graph.lowering import Output
-from thor._graph.node import Node, Source
+from thor._graph.node import Memory, Node, Source
 
 _CHEAP_NODES = 24
 CHEAP_ELEMENTS = 4096
 
 
+class PinnedSource(Source):
+    """Host memory that a GPU may still be reading or filling."""
+
+    __slots__ = ()
+
+    @property
+    def pinned(self) -> _thor.PinnedMemory | None:
+        """`None` once `detach` has given it an ordinary copy."""
+        base = getattr(self.array, "base", None)
+        return base if isinstance(base, _thor.PinnedMemory) else None
+
+    def read(self) -> Memory:
+        if self.pinned is not None:
+            self.pinned.synchronize()
+        return self.array
+
+
 def materialize(tensors: Sequence[Storage]) -> None:
-    """Computes, in one program, those of `tensors` that are still expressions."""
+    """Computes those of `tensors` that are still expressions, in one program for each device."""
     pending = {tensor._read(): tensor for tensor in tensors if not _lies_in_memory(tensor._root)}
     pending = {node: tensor for node, tensor in pending.items() if node.op not in ("input", "constant")}
-    if not pending:
-        return
-    outputs = [Output(node, layout.dense(node.shape, t.itemsize, t._order())) for node, t in pending.items()]
-    arrays, device = evaluate(outputs, once=context.trace is not None)
-    for (node, tensor), array in zip(pending.items(), arrays, strict=True):
-        node.settle(Source(array, device))
-        if tensor._base is None and array.strides == tensor.strides:
-            tensor._memory = array
+    for gpu in dict.fromkeys(node.gpu for node in pending):
+        group = {node: tensor for node, tensor in pending.items() if node.gpu == gpu}
+        outputs = [Output(node, layout.dense(node.shape, t.itemsize, t._order())) for node, t in group.items()]
+        for (node, tensor), array in zip(group.items(), evaluate(outputs, context.trace is not None), strict=True):
+            node.settle(Source(array))
+            if tensor._base is None and array.strides == tensor.strides:
+                tensor._memory = array
 
 
-def value_of(tensor: Storage, purpose: str, advice: str = "") -> Array:
-    """The contents, read-only. `purpose` and `advice` are for the error when a trace cannot know them."""
+def contents_of(tensor: Storage, purpose: str, advice: str = "") -> Memory:
+    """The contents, on their device, not to be written. The strings are for the error when a trace cannot know them."""
     node = tensor._read()
     if node.varying:
         raise _unknown_value(tensor, purpose, advice)
     materialize([tensor])
     if node.op == "constant":
-        array = np.full(node.shape, _dtypes.from_bits(node.attributes, node.dtype))
-    elif node.op == "input":
-        array = node.attributes.read().view()
-    else:
-        array = _view_of_memory(tensor)
+        return np.full(node.shape, _dtypes.from_bits(node.attributes, node.dtype))
+    if node.op == "input":
+        return node.attributes.read()  # type: ignore[no-any-return]
+    return _view_of_memory(tensor)
+
+
+def value_of(tensor: Storage, purpose: str, advice: str = "") -> Array:
+    """The contents on the host, read-only."""
+    array = transfer.to_host(contents_of(tensor, purpose, advice)).view()
     array.flags.writeable = False
     return array
+
+
+def pinned_memory_of(tensor: Storage) -> tuple[Memory, _thor.PinnedMemory] | None:
+    """Its contents and what holds them, if it lies in pinned memory. This waits for no copy."""
+    source = tensor._root._node.attributes
+    if not (_lies_in_memory(tensor._root) and isinstance(source, PinnedSource) and source.pinned is not None):
+        return None
+    return _thor.make_view(source.array, tensor._offset, tensor.shape, tensor.strides, False), source.pinned
+
+
+def is_writeable(array: Memory) -> bool:
+    return bool(array.flags.writeable if isinstance(array, np.ndarray) else array.writeable)
 
 
 def value_if_cheap(tensor: Storage) -> Array | None:
     """The contents, if they are stored or are a small formula. The tensor stays as it is, and nothing is pinned."""
     node = tensor._read()
-    if node.varying:
+    if node.varying or node.gpu:
         return None
     if node.op == "constant":
         return np.broadcast_to(_dtypes.from_bits(node.attributes, node.dtype), node.shape)
     if node.op == "input":
-        return None if node.attributes.by_value else node.attributes.read()
+        return None if node.attributes.by_value else transfer.to_host(node.attributes.read())
     parts = nodes.reachable([node], limit=_CHEAP_NODES)
     if len(parts) > _CHEAP_NODES or any(math.prod(part.shape) > CHEAP_ELEMENTS for part in parts):
         return None
     if any(part.op == "input" and part.attributes.by_value for part in parts):
         return None
-    return evaluate([Output(node, layout.dense(node.shape, tensor.itemsize))], once=True)[0][0]
+    return transfer.to_host(evaluate([Output(node, layout.dense(node.shape, tensor.itemsize))], once=True)[0])
 
 
-def memory_of(tensor: Storage) -> Array:
+def memory_of(tensor: Storage) -> Memory:
     """The array in which `tensor` lives, shared with its views and nothing else. Call `detach` before a write."""
     root = tensor._root
     if not _lies_in_memory(root):
-        value = value_of(root, "a call of a jitted function")
+        contents = contents_of(root, "a call of a jitted function")
         if not _lies_in_memory(root):
             order = sorted(range(root.ndim), key=lambda axis: -root.strides[axis])
-            memory = value.transpose(order).astype(root.dtype, order="C").transpose(np.argsort(order))
-            adopt(root, memory, root._node.attributes.device if root._node.op == "input" else "cpu")
+            adopt(root, Source(transfer.copy(contents, order)))
     return _view_of_memory(tensor)
 
 
-def adopt(root: Storage, memory: Array, device: str = "cpu") -> None:
-    """Makes `memory` the contents of `root`, with no copy."""
-    root._node = nodes.read(Source(memory, device), root.dtype)
-    root._memory, root._strides = memory, memory.strides
+def adopt(root: Storage, source: Source) -> None:
+    """Makes the memory of `source` the contents of `root`, with no copy."""
+    root._node = nodes.read(source, root.dtype)
+    root._memory, root._strides = source.array, source.array.strides
 
 
 def detach(root: Storage) -> None:
     """Gives expressions that read `root` a copy, so that its memory can be written."""
     source: Source = root._node.attributes
-    memory, source.array = source.array, source.array.copy(order="K")
-    adopt(root, memory, source.device)
+    memory = source.read()
+    source.array = transfer.copy(memory)
+    adopt(root, type(source)(memory))
 
 
 def write_through(root: Storage, previous: Node) -> None:
-    """Stores the new contents of `root` in the caller's array that `previous` reads."""
-    contents = value_of(root, "a write to memory shared with NumPy")
+    """Stores the new contents of `root` in the memory that `previous` reads, which another library shares."""
+    contents = contents_of(root, "a write to memory shared with another library")
     root._node = previous
     detach(root)
-    root._node.attributes.array[...] = contents
+    transfer.assign(root._node.attributes.array, contents)
 
 
 def _lies_in_memory(root: Storage) -> bool:
     return root._node.op == "input" and root._node.attributes.array is root._memory
 
 
-def _view_of_memory(tensor: Storage) -> Array:
-    memory = tensor._root._memory
-    assert memory is not None
+def _view_of_memory(tensor: Storage) -> Memory:
+    memory: Memory = tensor._root._node.attributes.read()
     return _thor.make_view(memory, tensor._offset, tensor.shape, tensor.strides, tensor._writeable)
 
 

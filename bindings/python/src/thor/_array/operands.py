@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from thor import _dtypes, _nest
+from thor import _dtypes, _exchange, _nest
 from thor._array import memory
 from thor._array.context import context
 from thor._array.dispatch import IMPLEMENTATIONS
@@ -19,7 +19,8 @@ from thor._dtypes import Array, DType
 from thor._errors import TracingError, describe, listing, unsupported
 from thor._graph import node as nodes
 from thor._graph import strides as layout
-from thor._graph.node import Node, Shape, Source
+from thor._graph import transfer
+from thor._graph.node import Memory, Node, Shape, Source
 from thor._graph.strides import Order
 
 #: Python's numbers are weak: they take the dtype of the arrays that they meet.
@@ -44,6 +45,8 @@ def as_tensor(value: Any, operation: str) -> Tensor:
     if isinstance(value, (list, tuple)) and holds_symbolic(value):
         return IMPLEMENTATIONS[np.stack](value)  # type: ignore[no-any-return]
     check_array_type(value, operation)
+    if not isinstance(value, (np.ndarray, np.generic)) and (on_gpu := _exchange.borrow(value)) is not None:
+        return holding(transfer.copy(on_gpu), operation)
     array = np.asarray(value)
     if context.trace is not None and array is value:
         return context.trace.constant(array, operation)
@@ -66,9 +69,9 @@ def copy_of(array: Array, operation: str) -> Tensor:
     return holding(array.astype(dtype), operation)
 
 
-def holding(array: Array, operation: str, device: str = "cpu") -> Tensor:
+def holding(array: Memory, operation: str, kind: type[Source] = Source) -> Tensor:
     """A tensor that lives in `array`."""
-    tensor = Tensor(nodes.read(Source(array, device), _dtypes.require(array.dtype, operation, array.shape)))
+    tensor = Tensor(nodes.read(kind(array), _dtypes.require(array.dtype, operation, array.shape)))
     tensor._memory, tensor._strides = array, array.strides
     return tensor
 

@@ -10,10 +10,10 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
-from thor._dtypes import Array, DType
+from thor._dtypes import DType
 from thor._graph import node as nodes
 from thor._graph import strides as layout
-from thor._graph.node import FIXED, Coordinates, Node, Shape
+from thor._graph.node import FIXED, Coordinates, Memory, Node, Shape
 from thor._graph.strides import Order, Strides
 
 Self = TypeVar("Self", bound="Storage")
@@ -49,7 +49,7 @@ class Storage:
         self._is_scalar = is_scalar
         self._writeable = not is_scalar
         #: An array with these strides that is this root's alone, and once held its contents.
-        self._memory: Array | None = None
+        self._memory: Memory | None = None
         #: Told of each write to a root, with the node that it replaced.
         self._on_write: Callable[[Storage, Node], None] | None = None
 
@@ -118,7 +118,8 @@ class Storage:
             parent, step = view._parent, view._step
             contents = nodes.reshape(contents, parent.shape) if step is None else _place(parent._read(), step, contents)
             view = parent
-        previous, view._node = view._node, contents
+        previous = view._node
+        view._node = nodes.on_gpu(contents, previous.gpu) if previous.gpu and not previous.varying else contents
         if view._on_write is not None:
             view._on_write(view, previous)
 

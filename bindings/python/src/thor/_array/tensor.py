@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterator
@@ -10,19 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thor import _thor
+from thor import _dtypes, _exchange, _thor
 from thor._array import memory
 from thor._array.dispatch import IMPLEMENTATIONS
 from thor._array.storage import Storage
 from thor._dtypes import Array
 from thor._errors import describe, entry_point
 from thor._graph import strides as layout
-from thor._graph.evaluation import device_of
-from thor._graph.node import reachable
 
 Method = Callable[..., Any]
-
-_DLPACK_CPU = (1, 0)
 
 
 def _method(key: Any) -> Method:
@@ -159,10 +156,21 @@ class Tensor(Storage):
 
     @property
     def device(self) -> _thor.Device:
-        return _thor.find_device(device_of(reachable([self._read()])))
+        return _thor.find_device(self._read().gpu or "cpu")
 
-    def to_device(self, device: Any, /) -> Tensor:
-        return IMPLEMENTATIONS[np.asarray](self, device=device)  # type: ignore[no-any-return]
+    @entry_point
+    def to(self, device: Any, /, *, stream: Any = None, pinned: bool = False) -> Tensor:
+        """This tensor on `device`: itself if it is there already, or else a copy.
+
+        Args:
+            device: `"cpu"`, `"cuda"` or `"cuda:N"`.
+            stream: Where to queue the copy, instead of the current stream.
+            pinned: With `"cpu"`, puts it in page-locked memory. Copies to and from that never make the host wait.
+        """
+        return IMPLEMENTATIONS[Tensor.to](self, device, stream, pinned)  # type: ignore[no-any-return]
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Tensor:
+        return self.to(device, stream=stream)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         return sys.modules["thor"]
@@ -178,18 +186,52 @@ class Tensor(Storage):
             "If it indexes a NumPy array or is stored in one, pass that array in or make it with np.zeros or the like. "
             "Join a list of traced arrays with np.stack. Call other libraries outside jit."
         )
+        if copy is False and self._read().gpu and not self._read().varying:
+            raise ValueError(f"A tensor on {self.device} cannot become a NumPy array without a copy. Use copy=None.")
         value = memory.value_of(self, "Conversion to a NumPy array", advice)
         return np.array(value, dtype=dtype, copy=copy)
 
     @entry_point
-    def __dlpack__(self, *, max_version: tuple[int, int] | None = None, **options: Any) -> Any:
-        value = memory.value_of(self, "__dlpack__")
-        if max_version is None or max_version < (1, 0):  # Such a consumer cannot be told that it is read-only.
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        versioned = max_version is not None and max_version >= (1, 0)
+        own = self.__dlpack_device__()
+        wanted = own if dl_device is None else tuple(dl_device)
+        if wanted != own and (copy is False or wanted != _exchange.DLPACK_CPU):
+            raise BufferError(f"__dlpack__: the tensor is on {self.device}, not on {dl_device}. Move it with .to().")
+        if wanted != _exchange.DLPACK_CPU:
+            return _exchange.to_capsule(self._gpu_memory("__dlpack__"), stream, versioned, bool(copy))
+        value: Any = memory.value_of(self, "__dlpack__")
+        options = {} if copy is None else {"copy": copy}
+        if stream is not None and wanted == own:
+            raise ValueError(f"__dlpack__: a tensor on the CPU takes stream=None, not {stream!r}.")
+        if not versioned:  # Such a consumer cannot be told that it is read-only.
             return value.copy().__dlpack__(**options)
         return value.__dlpack__(max_version=max_version, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
+        return _exchange.dlpack_device(self._read().gpu or "cpu")
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        node = self._read()
+        if not node.gpu or node.varying or self.dtype.name in _dtypes.EXTENDED:  # It has no name for those dtypes.
+            raise AttributeError("__cuda_array_interface__")
+        interface = _exchange.to_interface(self._gpu_memory("__cuda_array_interface__"))
+        self._root._on_write = memory.write_through  # The consumer holds only this object, so its memory must stay.
+        return interface
+
+    def _gpu_memory(self, purpose: str) -> _thor.GpuArray:
+        memory.contents_of(self._root, purpose)
+        array = memory.memory_of(self)
+        assert isinstance(array, _thor.GpuArray)
+        return array
 
     @entry_point
     def item(self, *index: Any) -> Any:
@@ -243,12 +285,15 @@ class Tensor(Storage):
         return self.__copy__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return sys.modules["thor"].asarray, (memory.value_of(self, "Pickling"),)
+        restore, gpu = sys.modules["thor"].asarray, self._read().gpu
+        return functools.partial(restore, device=gpu) if gpu else restore, (memory.value_of(self, "Pickling"),)
 
     def __repr__(self) -> str:
         if self._read().varying:
             return f"Tensor(traced, {describe(self)})"
-        return f"Tensor({np.array2string(self.numpy(), separator=', ', prefix='Tensor(')}, dtype={self.dtype})"
+        elements = np.array2string(self.numpy(), separator=", ", prefix="Tensor(")
+        where = f", device='{self.device}'" if self._read().gpu else ""
+        return f"Tensor({elements}, dtype={self.dtype}{where})"
 
     def __str__(self) -> str:
         return repr(self) if self._read().varying else str(self.numpy())

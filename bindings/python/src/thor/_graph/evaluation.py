@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import itertools
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 
 from thor import _thor
-from thor._dtypes import Array
 from thor._graph.lowering import Lowered, Output, place
-from thor._graph.node import Node, reachable
+from thor._graph.node import Memory, Node, common_gpu, reachable
 
 _CACHED_PROGRAMS = 256
 #: Up to this many elements in all, the interpreter finishes before a kernel would have compiled.
@@ -20,36 +20,31 @@ _INTERPRETED_ELEMENTS = 100_000
 _programs: collections.OrderedDict[Hashable, _thor.Program] = collections.OrderedDict()
 
 
-def device_of(nodes: Iterable[Node]) -> str:
-    return common_device(node.attributes.device for node in nodes if node.op == "input")
-
-
-def common_device(devices: Iterable[str]) -> str:
-    """Where a computation on arrays in `devices` runs: host arrays go to join the others."""
-    others = sorted(set(devices) - {"cpu"})
-    if len(others) > 1:
-        raise ValueError(f"The operands are on {' and '.join(others)}. Move them to one with thor.asarray(x, device=).")
-    return others[0] if others else "cpu"
-
-
-def evaluate(outputs: Sequence[Output], once: bool = False) -> tuple[list[Array], str]:
-    """The values of `outputs`, and their device. `once` says that nothing like them will be asked for again."""
-    nodes = reachable(output.node for output in outputs)
+def evaluate(
+    outputs: Sequence[Output], once: bool = False, overwrites: Sequence[tuple[Node, Node]] = ()
+) -> list[Memory]:
+    """The values of `outputs`, on their device. `once` says that nothing like them will be asked for again."""
+    roots = [*(output.node for output in outputs), *itertools.chain(*overwrites)]
+    nodes = reachable(roots)
     arrays = [node.attributes.read() for node in nodes if node.op == "input"]
-    device = device_of(nodes)
-    if once and sum(math.prod(node.shape) for node in nodes) <= _INTERPRETED_ELEMENTS:
-        return Lowered(nodes, outputs, (), True).load(None).run(arrays), device
+    gpu = common_gpu(node.gpu for node in roots)
+    if once and not gpu and sum(math.prod(node.shape) for node in nodes) <= _INTERPRETED_ELEMENTS:
+        return Lowered(nodes, outputs, overwrites, True).load(None).run(arrays)
 
-    key = _structure(nodes, outputs, device)
-    program = _programs.pop(key, None) or Lowered(nodes, outputs, (), device == "cpu").load(device)
+    key = _structure(nodes, outputs, overwrites, gpu)
+    program = _programs.pop(key, None)
+    if program is None:
+        program = Lowered(nodes, outputs, overwrites, not gpu).load(gpu or "cpu", stays=[True] * len(outputs))
     _programs[key] = program
     if len(_programs) > _CACHED_PROGRAMS:
         with contextlib.suppress(KeyError):
             _programs.popitem(last=False)
-    return program.run(arrays), device
+    return program.run(arrays)
 
 
-def _structure(nodes: list[Node], outputs: Sequence[Output], device: str) -> Hashable:
+def _structure(
+    nodes: list[Node], outputs: Sequence[Output], overwrites: Sequence[tuple[Node, Node]], gpu: str | None
+) -> Hashable:
     """All that decides the program."""
     numbers = {node: number for number, node in enumerate(nodes)}
     body = tuple(
@@ -57,9 +52,10 @@ def _structure(nodes: list[Node], outputs: Sequence[Output], device: str) -> Has
             node.op,
             node.shape,
             node.dtype,
-            place(node.attributes, device == "cpu") if node.op == "input" else node.attributes,
+            place(node.attributes, not gpu) if node.op == "input" else node.attributes,
             *[numbers[operand] for operand in node.operands],
         )
         for node in nodes
     )
-    return device, body, tuple((numbers[node], strides) for node, strides in outputs)
+    results = tuple((numbers[node], strides) for node, strides in outputs)
+    return gpu, body, results, tuple(numbers[node] for node in itertools.chain(*overwrites))

@@ -18,6 +18,7 @@ _REDUCTIONS = dict(_thor.Reduction.__members__)
 _RULES: dict[str, Callable[[_thor.Graph, Node, list[int]], int]] = {
     "constant": lambda graph, node, _: graph.constant(NATIVE[node.dtype], node.attributes, node.shape),
     "iota": lambda graph, node, _: graph.iota(node.shape[0]),
+    "on_gpu": lambda graph, node, ids: ids[0],
     "astype": lambda graph, node, ids: graph.cast(ids[0], NATIVE[node.dtype]),
     "view": lambda graph, node, ids: graph.view(ids[0], node.shape, node.attributes),
     "affine_view": lambda graph, node, ids: graph.affine_view(ids[0], node.shape, node.attributes),
@@ -44,6 +45,7 @@ class Placement(NamedTuple):
     element_strides: Strides
     passing: _thor.Passing
     staged: bool  #: Whether it must first be copied to that layout.
+    resident: Strides | None = None  #: Its own element strides, if it is on a GPU.
 
 
 def place(source: Source, on_host: bool) -> Placement:
@@ -52,6 +54,8 @@ def place(source: Source, on_host: bool) -> Placement:
         return Placement((), _thor.Passing.by_value, False)
     if source.abstract:
         return Placement(layout.dense(array.shape, 1), _thor.Passing.aligned_pointer, False)
+    if isinstance(array, _thor.GpuArray):
+        return _place_resident(array, source.isolated)
     usable = array.flags.aligned and array.dtype.isnative and not source.isolated
     if usable and on_host:
         return Placement(tuple(stride // array.itemsize for stride in array.strides), _thor.Passing.pointer, False)
@@ -59,6 +63,15 @@ def place(source: Source, on_host: bool) -> Placement:
     usable = usable and layout.is_dense(array.shape, array.strides, array.itemsize, order)
     passing = _thor.Passing.pointer if on_host else _thor.Passing.aligned_pointer
     return Placement(layout.dense(array.shape, 1, order), passing, not usable)
+
+
+def _place_resident(array: _thor.GpuArray, isolated: bool) -> Placement:
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    if isolated:
+        order = layout.copy_order(array.shape, array.strides, array.itemsize)
+        return Placement(layout.dense(array.shape, 1, order), _thor.Passing.aligned_pointer, True, strides)
+    passing = _thor.Passing.aligned_pointer if array.is_wide_aligned else _thor.Passing.pointer
+    return Placement(strides, passing, False, strides)
 
 
 class Lowered:
@@ -70,7 +83,7 @@ class Lowered:
         """`nodes` lists operands first. Each of `overwrites` is an input and the value to store over it."""
         self.graph = graph = _thor.Graph()
         self.sources: list[Source] = []
-        self._staged: list[bool] = []
+        self._placements: list[Placement] = []
         ids: dict[Node, int] = {}
         for node in nodes:
             if node.op == "input":
@@ -85,11 +98,19 @@ class Lowered:
             graph.overwrite_input(self.sources.index(target.attributes), ids[node])
 
     def _add_input(self, node: Node, on_host: bool) -> int:
-        strides, passing, staged = place(node.attributes, on_host)
+        placement = place(node.attributes, on_host)
         self.sources.append(node.attributes)
-        self._staged.append(staged)
-        return self.graph.input(NATIVE[node.dtype], node.shape, strides, passing)
+        self._placements.append(placement)
+        return self.graph.input(NATIVE[node.dtype], node.shape, placement.element_strides, placement.passing)
 
-    def load(self, device: str | None, fast_math: bool = False) -> _thor.Program:
-        """Compiles for `device`; with none, the reference interpreter will run it."""
-        return _thor.Program(self.graph, self._staged, None if device is None else _thor.find_device(device), fast_math)
+    def load(self, device: str | None, fast_math: bool = False, stays: Sequence[bool] = ()) -> _thor.Program:
+        """Compiles for `device`; with none, the reference interpreter will run it.
+
+        On a GPU, `stays` says which outputs remain there. The others come back to the host.
+        """
+        staged = [placement.staged for placement in self._placements]
+        resident = [placement.resident for placement in self._placements]
+        if device is not None and device != "cpu":
+            return _thor.GpuProgram(self.graph, staged, _thor.find_device(device), fast_math, resident, stays)
+        assert all(strides is None for strides in resident), "the host cannot read a GPU's memory"
+        return _thor.HostProgram(self.graph, staged, None if device is None else _thor.find_device(device), fast_math)

@@ -11,8 +11,10 @@ import numpy as np
 
 from thor import _dtypes
 from thor._dtypes import BOOL, INT64, Array, DType
+from thor._thor import GpuArray
 
 Shape: TypeAlias = tuple[int, ...]
+Memory: TypeAlias = "Array | GpuArray"
 #: For each axis of a view's source: an offset, the result axis that runs along it (or `FIXED`), and the step.
 Coordinates: TypeAlias = tuple[tuple[int, int, int], ...]
 FIXED = -1
@@ -20,13 +22,13 @@ FIXED = -1
 INDEXED = -1
 
 _PREDICATES = frozenset({"equal", "not_equal", "less", "less_equal", "isnan", "isinf", "isfinite", "signbit"})
-_serials = itertools.count()
+serials = itertools.count()
 
 
 class Source:
     """The memory behind an input node."""
 
-    __slots__ = ("array", "device")
+    __slots__ = ("array",)
 
     #: Whether it is a scalar that is copied into the kernels' parameters.
     by_value = False
@@ -37,17 +39,16 @@ class Source:
     #: Whether a run must work on a private copy.
     isolated = False
 
-    def __init__(self, array: Array, device: str = "cpu") -> None:
+    def __init__(self, array: Memory) -> None:
         self.array = array
-        self.device = device
 
-    def read(self) -> Array:
+    def read(self) -> Memory:
         """The contents, for a computation that happens now."""
         return self.array
 
 
 class Node:
-    __slots__ = ("attributes", "dtype", "op", "operands", "serial", "shape", "varying")
+    __slots__ = ("attributes", "dtype", "gpu", "op", "operands", "serial", "shape", "varying")
 
     def __init__(self, op: str, operands: tuple[Node, ...], attributes: Any, shape: Shape, dtype: DType) -> None:
         self.op = op
@@ -55,15 +56,26 @@ class Node:
         self.attributes = attributes
         self.shape = shape
         self.dtype = dtype
-        self.serial = next(_serials)
+        self.serial = next(serials)
         self.varying = False
+        self.gpu: str | None = None  #: Where its value is computed and kept, unless that is the host.
         for operand in operands:
             if operand.varying:
                 self.varying = True
+            if operand.gpu:
+                self.gpu = common_gpu((self.gpu, operand.gpu))
 
     def settle(self, source: Source) -> None:
         """Replaces the expression by its computed value, which frees everything behind it."""
         self.op, self.attributes, self.operands = "input", source, ()
+
+
+def common_gpu(gpus: Iterable[str | None]) -> str | None:
+    """Where a computation on values in these places runs: those on the host go to join the others."""
+    names = {name for name in gpus if name}
+    if len(names) > 1:
+        raise ValueError(f"The operands are on {' and '.join(sorted(names))}. Move them to one GPU with .to(device).")
+    return names.pop() if names else None
 
 
 def reachable(roots: Iterable[Node], limit: float = math.inf) -> list[Node]:
@@ -81,7 +93,18 @@ def reachable(roots: Iterable[Node], limit: float = math.inf) -> list[Node]:
 def read(source: Source, dtype: DType) -> Node:
     node = Node("input", (), source, source.array.shape, dtype)
     node.varying = source.varying
+    if isinstance(source.array, GpuArray):
+        node.gpu = source.array.device
     return node
+
+
+def on_gpu(node: Node, gpu: str) -> Node:
+    """The same value, to be computed on `gpu`."""
+    if node.gpu == gpu:
+        return node
+    moved = Node("on_gpu", (node,), None, node.shape, node.dtype)
+    moved.gpu = common_gpu((node.gpu, gpu))
+    return moved
 
 
 def constant(value: float, dtype: DType, shape: Shape = (), operation: str = "constant") -> Node:

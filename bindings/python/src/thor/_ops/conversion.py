@@ -7,34 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from thor import _dtypes, _nest, _thor
+from thor import _dtypes, _exchange, _nest
 from thor._array import memory
 from thor._array import operands as convert
 from thor._array.context import context
 from thor._array.dispatch import implements
 from thor._array.stand_in import resolve
 from thor._array.tensor import Tensor
-from thor._dtypes import Array
 from thor._errors import describe, entry_point
-from thor._foreign import as_numpy, is_foreign_array
+from thor._foreign import borrow, is_foreign_array
 from thor._graph import node as nodes
+from thor._graph import transfer
+from thor._graph.node import Memory
 from thor._ops import views
+from thor._ops.placement import destination, placed
+from thor._thor import GpuArray
 
 
-def placed(x: Tensor, device: Any) -> Tensor:
-    """`x` on `device`. In a trace, `jit` alone decides where things run."""
-    if device is None:
-        return x
-    name = _thor.find_device(str(device)).name
-    if context.trace is not None or x.device.name == name:
-        return x
-    return convert.holding(memory.value_of(x, "asarray").copy(order="K"), "asarray", name)
-
-
-def _sharing(array: Array) -> Tensor:
+def _sharing(array: Memory) -> Tensor:
     """A tensor whose writes reach `array`."""
     tensor = convert.holding(array, "asarray")
-    tensor._writeable = array.flags.writeable
+    tensor._writeable = memory.is_writeable(array)
     tensor._on_write = memory.write_through
     return tensor
 
@@ -48,17 +41,23 @@ def asarray(
     if isinstance(copy, enum.Enum):  # NumPy's older spelling, which libraries still use.
         copy = {"ALWAYS": True, "NEVER": False, "IF_NEEDED": None}[copy.name]
     dtype = None if dtype is None else _dtypes.require(dtype, "asarray")
-    if type(obj) is not Tensor and is_foreign_array(type(obj)):
-        obj = as_numpy(obj)
+    if type(obj) is not Tensor and not isinstance(obj, np.ndarray):
+        obj = borrow(obj) if is_foreign_array(type(obj)) else _exchange.borrow(obj) or obj
+    name = destination(device)
     if type(obj) is Tensor:
         x = obj
+    elif isinstance(obj, GpuArray) and copy is False:
+        x = _sharing(obj.retained())
+    elif isinstance(obj, GpuArray):  # Moving it is copy enough.
+        x, copy = convert.holding(transfer.copy(obj) if name in (None, obj.device) else obj, "asarray"), None
     elif convert.holds_symbolic(obj):
         x = convert.as_tensor(obj, "asarray")
     elif copy is False:
         x = _sharing(np.asarray(obj, copy=False))
     else:
         convert.check_array_type(obj, "asarray")
-        x = convert.copy_of(np.asarray(obj, dtype=dtype), "asarray")
+        array = np.asarray(obj, dtype=dtype)
+        x = convert.copy_of(array, "asarray") if name in (None, "cpu") else convert.holding(array, "asarray")
     flags = x.flags
     fits = {"C": flags.c_contiguous, "F": flags.f_contiguous}.get(order or "K", True) and (
         dtype is None or dtype is x.dtype

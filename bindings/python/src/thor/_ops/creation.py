@@ -20,7 +20,7 @@ from thor._graph.node import Node, constant_like
 from thor._graph.node import elementwise as op
 from thor._ops import views
 from thor._ops.assignment import fitted
-from thor._ops.conversion import placed
+from thor._ops.placement import placed
 
 
 def _filled(name: str, shape: Any, value: Any, dtype: Any, order: str, device: Any) -> Tensor:
@@ -34,7 +34,9 @@ def _filled_like(name: str, x: Any, value: Any, dtype: Any, order: str, shape: A
     node = _filled(
         name, x.shape if shape is None else shape, value, x.dtype if dtype is None else dtype, "C", None
     )._node
-    return placed(Tensor(node, (x if len(node.shape) == x.ndim else Tensor(node))._order(order)), device)
+    return placed(
+        Tensor(node, (x if len(node.shape) == x.ndim else Tensor(node))._order(order)), device or x._read().gpu
+    )
 
 
 @implements(np.full)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import types
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from thor._dtypes import BOOL, INT64, Array
 from thor._errors import describe, listing, unsupported
 from thor._graph import node as nodes
-from thor._graph.node import INDEXED, Node, constant_like
+from thor._graph.node import INDEXED, Memory, Node, constant_like
 from thor._graph.node import elementwise as op
 from thor._tracing.argument import Argument
 
@@ -43,24 +44,34 @@ def show_write(written: Argument, alias: Argument) -> None:
         alias.tensor._node = _merged(written.tensor._node, source, alias.tensor._node, target, distance)
 
 
-def _address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
+def _address(array: Memory) -> int:
+    return int(array.__array_interface__["data"][0]) if isinstance(array, np.ndarray) else array.address
 
 
-def _overlap(first: Array, second: Array) -> bool:
+def _overlap(first: Memory, second: Memory) -> bool:
     try:
-        return bool(np.shares_memory(first, second, max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
+        return bool(np.shares_memory(_outline(first), _outline(second), max_work=_OVERLAP_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
 
-def _long_axes(array: Array) -> list[int]:
+def _outline(array: Memory) -> Array:
+    """An ndarray at the same addresses, which no GPU shares with the host. Its elements must not be read."""
+    if isinstance(array, np.ndarray):
+        return array
+    if 0 in array.shape:
+        return np.empty(0)
+    interface = {"shape": array.shape, "strides": array.strides, "typestr": f"|V{array.itemsize}", "version": 3}
+    return np.asarray(types.SimpleNamespace(__array_interface__={**interface, "data": (array.address, True)}))
+
+
+def _long_axes(array: Memory) -> list[int]:
     """The axes of more than one element, from the largest stride to the smallest."""
     axes = [axis for axis, extent in enumerate(array.shape) if extent > 1]
     return sorted(axes, key=lambda axis: -abs(array.strides[axis]))
 
 
-def _is_nested(array: Array) -> bool:
+def _is_nested(array: Memory) -> bool:
     """Whether each stride steps over all of the smaller ones, as after any slicing and transposing."""
     span = array.itemsize
     for axis in reversed(_long_axes(array)):
@@ -70,7 +81,7 @@ def _is_nested(array: Array) -> bool:
     return True
 
 
-def _merged(new: Node, source: Array, old: Node, target: Array, distance: int) -> Node:
+def _merged(new: Node, source: Memory, old: Node, target: Memory, distance: int) -> Node:
     """`old`, but for the elements of `target` that lie in `source`, which come from `new`."""
     shape = target.shape
     lowest = sum(min(stride, 0) * (extent - 1) for stride, extent in zip(source.strides, source.shape, strict=True))
@@ -80,7 +91,7 @@ def _merged(new: Node, source: Array, old: Node, target: Array, distance: int) -
         rest = op("add", rest, op("multiply", position, constant_like(stride, rest)))
 
     zero = constant_like(0, rest)
-    indices = [zero] * source.ndim
+    indices = [zero] * len(source.shape)
     inside = nodes.constant(True, BOOL, shape)
     for axis in _long_axes(source):
         step, last = constant_like(abs(source.strides[axis]), rest), constant_like(source.shape[axis] - 1, rest)
@@ -89,5 +100,5 @@ def _merged(new: Node, source: Array, old: Node, target: Array, distance: int) -
         inside = op("bitwise_and", inside, op("equal", position, clamped))
         indices[axis] = clamped if source.strides[axis] > 0 else op("subtract", last, clamped)
     inside = op("bitwise_and", inside, op("equal", rest, zero))
-    shared = nodes.gather(new, indices, [INDEXED] * source.ndim) if indices else nodes.broadcast(new, shape)
+    shared = nodes.gather(new, indices, [INDEXED] * len(source.shape)) if indices else nodes.broadcast(new, shape)
     return op("where", inside, shared, old)

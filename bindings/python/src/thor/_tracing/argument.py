@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
-from thor._array.memory import escaped_error
+from thor._array.memory import escaped_error, is_writeable
 from thor._array.tensor import Tensor
-from thor._dtypes import Array, DType
+from thor._dtypes import DType
 from thor._graph import node as nodes
 from thor._graph import strides as layout
-from thor._graph.node import Source
+from thor._graph.node import Memory, Source
 
 
 class Argument(Source):
-    def __init__(self, operand: int, array: Array, dtype: DType, device: str = "cpu", **traits: bool) -> None:
+    def __init__(self, operand: int, array: Memory, dtype: DType, **traits: bool) -> None:
         """`traits` are those of a `Source`."""
-        super().__init__(array, device)
+        super().__init__(array)
         self.varying = True
         vars(self).update(traits)
         self.operand = operand  #: Its place among the operands of a call.
@@ -25,10 +25,10 @@ class Argument(Source):
         self.node = nodes.read(self, dtype)
         self.tensor = Tensor(self.node, is_scalar=self.by_value)
         if not self.abstract and not self.by_value:
-            self.tensor._writeable = array.flags.writeable
+            self.tensor._writeable = is_writeable(array)
             self.tensor._strides = None if array.strides == layout.dense(array.shape, array.itemsize) else array.strides
 
-    def read(self) -> Array:
+    def read(self) -> Memory:
         if self.varying:
             raise escaped_error(self.node)
         self.is_pinned = True

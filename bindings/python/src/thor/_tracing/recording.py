@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from thor import _dtypes, _foreign, _nest
+from thor import _dtypes, _foreign, _nest, _thor
 from thor._array.memory import escaped_error
 from thor._array.stand_in import original
 from thor._array.tensor import Tensor
 from thor._errors import describe
-from thor._graph.evaluation import common_device
 from thor._graph.lowering import Lowered
-from thor._graph.node import reachable
+from thor._graph.node import common_gpu, reachable
 from thor._spec import Spec
 from thor._tracing.argument import Argument
 from thor._tracing.captures import Captures
@@ -66,16 +65,37 @@ class Recording:
         for name, value in call.kwargs.items():
             self._statics.append(name)
             kwargs[name] = self._symbolic(value, name in call.static)
-        passed = [argument.origin for argument in trace.arguments]
-        inputs_device = common_device(argument.device for argument in trace.arguments)
+        passed = [argument for argument in trace.arguments if not argument.by_value]
+        passed_gpu = common_gpu(argument.node.gpu for argument in passed)
 
         with Captures(trace, call.function, self._statics) as self.captures, trace.active():
             statics = self.captures.statics
             args, kwargs = _nest.map_leaves(lambda x: statics[x.number] if type(x) is _Static else x, (args, kwargs))
             returned = self.captures.function(*args, **kwargs)
-            self.results = Results(returned, trace.arguments, _foreign.result_converter(passed, inputs_device))
-        self.device = device or common_device(argument.device for argument in trace.arguments)
+            # Results are like the arrays that were passed; with none, like those captured.
+            models = passed or ([] if device == "cpu" else trace.arguments)
+            model = next((argument for argument in models if argument.node.gpu), None)
+            origins = [argument.origin for argument in passed]
+            converter = _foreign.gpu_converter(model.origin) if model else _foreign.host_converter(origins)
+            self.results = Results(returned, trace.arguments, converter)
         self.written = [argument for argument in trace.arguments if argument.is_written]
+        #: For each output, whether it remains on the GPU.
+        self.stays = [model is not None and is_array for is_array in self.results.is_array]
+        used = [output.node for output in self.results.outputs]
+        used += [node for argument in self.written for node in (argument.node, argument.tensor._node)]
+        self._inputs_gpu = common_gpu([passed_gpu, *(node.gpu for node in used)])
+        self._usual_gpu = model.node.gpu if model else None
+
+    def choose_device(self, requested: str | None) -> str:
+        if requested is None:
+            return self._inputs_gpu or self._usual_gpu or "cpu"
+        name = _thor.find_device(requested).name
+        if self._inputs_gpu not in (None, name):
+            raise ValueError(
+                f"jit: the function has device='{requested}', but was given an array on {self._inputs_gpu}. "
+                "Move the array, or leave out `device` to run where the arrays are."
+            )
+        return name
 
     def lower(self, on_host: bool) -> Lowered:
         outputs = self.results.outputs
@@ -111,6 +131,8 @@ class Recording:
             return self._array(value, is_static)
         if hasattr(type(value), "__array__") and not isinstance(value, (str, bytes)):
             raise TypeError(f"jit: cannot take a {type(value).__name__} as an argument. Convert it with np.asarray.")
+        if "__cuda_array_interface__" in getattr(value, "__dict__", ()):  # Arrays are known by their type.
+            raise TypeError(f"jit: cannot take a {type(value).__name__}. Wrap it with thor.asarray(x, copy=False).")
         self._statics.append(value)
         return _Static(len(self._statics) - 1)
 

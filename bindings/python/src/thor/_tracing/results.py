@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from thor._array.stand_in import resolve
 from thor._array.storage import Storage
 from thor._array.tensor import Tensor
 from thor._array.weak_float import WeakFloat
-from thor._dtypes import Array
 from thor._errors import TracingError
+from thor._foreign import Converter
 from thor._graph import strides as layout
 from thor._graph.lowering import Output
 from thor._graph.node import Shape
@@ -40,8 +40,9 @@ class Recipe:
 
 
 class Results:
-    def __init__(self, returned: Any, arguments: Sequence[Argument], wrap: Callable[[Array], Any] | None) -> None:
+    def __init__(self, returned: Any, arguments: Sequence[Argument], wrap: Converter | None) -> None:
         self.outputs: list[Output] = []
+        self.is_array: list[bool] = []  #: For each output, whether it is more than a Python float.
         self._wrap = wrap
         self._arguments = {id(argument.tensor): argument for argument in arguments}
         self._output_numbers: dict[int, int] = {}
@@ -111,13 +112,17 @@ class Results:
         if id(tensor) not in self._output_numbers:
             self._output_numbers[id(tensor)] = len(self.outputs)
             self._alive.append(tensor)
+            self.is_array.append(kind is not Kind.float)
             order = None if 0 in tensor.strides else tensor._order()
             self.outputs.append(Output(tensor._read(), layout.dense(tensor.shape, tensor.itemsize, order)))
         self._output_readers.append(Recipe(kind, operand=self._output_numbers[id(tensor)]))
         return self._output_readers[-1]
 
     def _wrapped(self, recipe: Recipe) -> Recipe:
-        return recipe if self._wrap is None else Recipe(Kind.apply, self._wrap, children=[recipe])
+        if self._wrap is None:
+            return recipe
+        wrap = self._wrap.for_output() if recipe.kind is Kind.operand else self._wrap.convert
+        return Recipe(Kind.apply, wrap, children=[recipe])
 
 
 def _viewing(recipe: Recipe, view: Tensor) -> Recipe:

@@ -18,7 +18,7 @@ from thor._array.storage import Storage
 from thor._array.tensor import Tensor
 from thor._array.weak_float import WeakFloat
 from thor._dtypes import FLOAT64, Array
-from thor._graph.node import Node
+from thor._graph.node import Memory, Node
 from thor._spec import Spec
 from thor._tracing import aliasing, numpy_patch
 from thor._tracing.argument import Argument
@@ -75,8 +75,8 @@ class Trace:
 
     def add_array(self, value: Any) -> Tensor:
         convert.check_array_type(value, "jit")
-        array, device = _foreign.borrow(value)
-        argument = self._add(array, _dtypes.require(array.dtype, "jit", array.shape), device)
+        array = _foreign.borrow(value)
+        argument = self._add(array, _dtypes.require(array.dtype, "jit", array.shape))
         argument.origin = value
         argument.tensor._is_scalar = type(value) is Tensor and value._is_scalar
         return argument.tensor
@@ -106,8 +106,8 @@ class Trace:
             self._constants[id(array)] = array, tensor
         return Tensor(tensor._node, tensor._order())
 
-    def _add(self, array: Array, dtype: _dtypes.DType, device: str = "cpu", **traits: bool) -> Argument:
-        argument = Argument(self.operand_count, array, dtype, device, **traits)
+    def _add(self, array: Memory, dtype: _dtypes.DType, **traits: bool) -> Argument:
+        argument = Argument(self.operand_count, array, dtype, **traits)
         argument.tensor._on_write = functools.partial(self._show_write, argument)
         self.arguments.append(argument)
         self.operand_count += 1
@@ -123,4 +123,8 @@ class Trace:
 
 def _holds(tensor: Tensor, array: Array) -> bool:
     copy = tensor._memory
-    return copy is not None and (copy.shape, copy.dtype, copy.tobytes()) == (array.shape, array.dtype, array.tobytes())
+    return isinstance(copy, np.ndarray) and (copy.shape, copy.dtype, copy.tobytes()) == (
+        array.shape,
+        array.dtype,
+        array.tobytes(),
+    )
