@@ -1,5 +1,9 @@
 """Thor with PyTorch, which is too large a download for `make test`."""
 
+import os
+import subprocess
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -21,3 +25,10 @@ def test_torch_tensors_go_in_and_come_out():
         assert (doubled.dtype, doubled.float().tolist()) == (dtype, [2, 2, 2])
     with pytest.raises(TypeError, match="detach"):
         thor.jit(lambda x: x * 2)(torch.ones(3, requires_grad=True))
+
+
+def test_declarations_of_dlpack_match_the_header_that_torch_ships():
+    root = Path(__file__).parents[2]
+    headers = [f"-I{root / 'bindings/python/native'}", f"-isystem{Path(torch.__file__).parent / 'include'}"]
+    source = root / "tests/python/support/dlpack_abi_check.cpp"
+    subprocess.run([os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only", *headers, source], check=True)

@@ -1,125 +1,171 @@
-"""The driver code, against NVIDIA's headers and a stand-in that records calls but runs no kernel."""
+"""The driver's declarations, its failures, several GPUs, forks and exit. Most need a process of their own."""
 
 import os
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
+import emulator
 import pytest
 from cuda.pathfinder import find_nvidia_header_directory
 
-STUBS = Path(__file__).parent / "cuda_stubs"
-SOURCES = Path(__file__).parents[2] / "src"
+from support.gpu_runtime import X, double, on_gpu, run_emulated
+from thor import _host, _thor
 
-SCRIPT = """
-import os, numpy as np, thor
+TESTS = Path(__file__).parent
 
-def attempt(device="cuda", length=100):
+ATTEMPT = """
+import numpy as np, thor
+
+def attempt(device="cuda"):
     try:
-        thor.jit(lambda x: x * 2, device=device)(np.ones(length, "float32"))
-    except (RuntimeError, MemoryError) as error:
-        print(type(error).__name__, error, flush=True)
-    else:
-        print("finished", flush=True)
+        print(thor.jit(lambda x: x * 2, device=device)(np.ones(64, "float32"))[0], flush=True)
+    except RuntimeError as error:
+        print(error, flush=True)
 """
 
 
-def compile_cpp(*arguments):
-    headers = [f"-isystem{find_nvidia_header_directory(name)}" for name in ("cudart", "nvrtc")]
-    subprocess.run([os.environ.get("CXX", "c++"), "-std=c++20", *headers, *arguments], check=True)
-
-
-def run_python(code, libraries, **settings):
-    environment = {**os.environ, **{f"STUB_{name.upper()}": str(value) for name, value in settings.items()}}
-    environment["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [str(libraries), os.environ.get("LD_LIBRARY_PATH")]))
-    command = [sys.executable, "-c", SCRIPT + textwrap.dedent(code)]
-    return subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True, check=True, timeout=120).stdout
-
-
-def calls(output, *wanted):
-    made = [line.removeprefix("driver: ") for line in output.splitlines() if line.startswith("driver: ")]
-    return [call for call in made if call in wanted or not wanted]
-
-
-@pytest.fixture(scope="module")
-def stub(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("driver")
-    compile_cpp("-shared", "-fPIC", STUBS / "recording_driver.cpp", "-o", directory / "libcuda.so.1")
-    return directory
-
-
 def test_declarations_match_nvidias_headers():
-    compile_cpp("-fsyntax-only", f"-I{SOURCES}", STUBS / "abi_check.cpp")
+    headers = [f"-isystem{find_nvidia_header_directory(name)}" for name in ("cudart", "nvrtc")]
+    command = [os.environ.get("CXX", "c++"), "-std=c++20", "-fsyntax-only", f"-I{TESTS.parents[1] / 'src'}", *headers]
+    subprocess.run([*command, TESTS / "support" / "cuda_abi_check.cpp"], check=True)
 
 
 def test_without_a_driver_the_error_says_what_to_do(tmp_path):
     (tmp_path / "libcuda.so.1").touch()  # Hides the machine's own, if it has one.
-    output = run_python("attempt(); attempt('cpu'); print(len(thor.devices()), 'device')", tmp_path)
+    search_path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("LD_LIBRARY_PATH")]))
+    code = ATTEMPT + "attempt(); attempt('cpu'); print(len(thor.devices()), 'device')"
+    environment = {**os.environ, "LD_LIBRARY_PATH": search_path}
+    output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True, timeout=120)
     assert "no NVIDIA driver was found" in output
     assert 'device="cpu"' in output
-    assert output.endswith("finished\n1 device\n")
+    assert output.endswith("2.0\n1 device\n")
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"version": 11080}, "too old: it supports CUDA 11.8"),
-        ({"init": 100}, "found no GPU"),
-        ({"init": 803}, "does not match the NVIDIA kernel module"),
-        ({"cubin": 209, "ptx": 222}, "too old for this NVRTC"),
-        ({"launch": 701}, "launching a kernel failed: as ordered (STUB_ERROR)"),
-        ({"sm": 35}, "cannot compile for sm_35"),
-    ],
-)
-def test_a_failing_driver_is_explained(stub, settings, message):
-    assert message in run_python("attempt()", stub, **settings)
+@pytest.mark.parametrize(("driver", "chosen"), [(12080, "12"), (13000, "13"), (0, "13")])
+def test_of_two_nvrtcs_the_driver_gets_one_whose_code_it_can_load(monkeypatch, tmp_path, driver, chosen):
+    library = tmp_path / "thor_test_nvidia" / "cuda_nvrtc" / "lib" / "libnvrtc.so.12"
+    library.parent.mkdir(parents=True)
+    library.touch()
+    monkeypatch.setattr("nvidia.__spec__.submodule_search_locations", [str(library.parents[2])])
+    newest = type("Loaded", (), {"abs_path": "libnvrtc.so.13"})
+    monkeypatch.setattr("cuda.pathfinder.load_nvidia_dynamic_lib", lambda name: newest)
+    monkeypatch.setattr(_thor, "driver_version", lambda: driver)
+    assert _host.locate_library("nvrtc").endswith(f"libnvrtc.so.{chosen}")
 
 
-def test_a_bad_device_number_says_how_many_there_are(stub):
-    output = run_python("attempt('cuda:2'); attempt('cuda:1')", stub)
-    assert "there is no cuda:2: this process sees 2 GPUs" in output
-    assert "finished" in output
-
-
-def test_listing_gpus_makes_no_context(stub):
-    output = run_python("print(thor.devices())", stub)
-    assert "cuda:1" in output
-    assert calls(output) == []
-
-
-def test_a_call_uploads_launches_downloads_and_frees(stub):
-    output = run_python("attempt()", stub)
-    assert "finished" in output
-    assert calls(output, "context", "cubin", "ptx") == ["context", "cubin"]
-    assert calls(output, "upload", "launch", "download") == ["upload", "launch", "download"]
-    assert len(calls(output, "allocate")) == len(calls(output, "free"))
-
-
-@pytest.mark.parametrize("sm", [89, 250])
-def test_ptx_is_loaded_when_the_cubin_is_refused(stub, sm):
-    output = run_python("attempt()", stub, cubin=209, sm=sm)
-    assert calls(output, "cubin", "ptx", "launch") == ["cubin", "ptx", "launch"]
-
-
-def test_running_out_of_memory_is_a_memory_error_and_recoverable(stub):
-    output = run_python("attempt(length=1_000_000); attempt()", stub)
-    assert "MemoryError cuda:0: out of memory: 4000000 bytes are needed, and 1 of 8 MiB are free" in output
-    assert "finished" in output
-
-
-def test_a_forked_child_gets_an_error_and_never_calls_the_driver(stub):
+@pytest.mark.emulator
+def test_a_driver_that_cannot_serve_is_explained_and_may_be_tried_again():
     code = """
-    attempt()
-    if os.fork() == 0:
-        print("child", flush=True)
-        attempt()
-        os._exit(0)
-    os.wait()
-    print("parent", flush=True)
+    for trouble in (
+        emulator.driver_version(11080),
+        emulator.failing("cuInit", 100),
+        emulator.failing("cuInit", 803),
+        emulator.failing("cuModuleLoadData", 222),
+    ):
+        with trouble:
+            attempt()
+    attempt("cuda:1")
     attempt()
     """
-    child, parent = run_python(code, stub).split("child\n")[1].split("parent\n")
-    assert "forked after CUDA had started" in child
-    assert calls(child) == []
-    assert "finished" in parent
+    expected = [
+        "too old: it supports CUDA 11.8",
+        "found no GPU",
+        "does not match the NVIDIA kernel module",
+        "too old for this NVRTC",
+        "there is no cuda:1: this process sees 1 GPU,",
+        "2.0",
+    ]
+    for line, part in zip(run_emulated(ATTEMPT, code).splitlines(), expected, strict=True):
+        assert part in line
+
+
+@pytest.mark.emulator
+def test_a_refused_launch_is_explained_and_later_ones_work():
+    with emulator.failing("cuLaunchKernel", 701), pytest.raises(RuntimeError, match="launching a kernel failed"):
+        double(on_gpu(X))
+    assert double(on_gpu(X)).tolist() == (X * 2).tolist()
+
+
+@pytest.mark.emulator
+def test_two_gpus_in_one_process():
+    code = """
+    assert [device.target for device in thor.devices()[1:]] == ["sm_89", "sm_120"]
+    assert "cuDevicePrimaryCtxRetain" not in emulator.calls()
+    x = np.arange(64, dtype="float32")
+    double = thor.jit(lambda x: x * 2)
+
+    with emulator.recording() as launches, thor.Stream("cuda:0"), thor.Stream("cuda:1") as second:
+        there = double(double(thor.asarray(x, device="cuda:0")).to("cuda:1"))
+        thor.asarray(-x, device="cuda:0").numpy()  # It must not get the block that the copy has yet to read.
+        assert (there.device, there.tolist()) == ("cuda:1", (x * 4).tolist())
+        assert thor.jit(double, device="cuda:1")(x).tolist() == (x * 2).tolist()
+    assert [launch.device for launch in launches] == [0, 1, 1]
+    assert emulator.calls()["matching cubins"] == 2  # Each is offered its cubin before the PTX.
+    assert thor.Stream.wrap(second.handle).device == "cuda:1"
+    described = types.SimpleNamespace(__cuda_array_interface__=there.__cuda_array_interface__)
+    assert thor.asarray(described).device == "cuda:1"
+
+    here = there.to("cuda:0")
+    assert [t.device for t in thor.eval(here * 2, there * 2)] == ["cuda:0", "cuda:1"]
+    both = [here, there]
+    assert thor.jit(lambda i: both[i] * 2)(1).device == "cuda:1"
+    for mixed in (np.add, thor.jit(lambda a, b: (a * 2, b * 2)), lambda a, b: a.__setitem__(..., b)):
+        with pytest.raises(ValueError, match="The operands are on cuda:0 and cuda:1"):
+            mixed(here, there)
+    with pytest.raises(ValueError, match="was given an array on cuda:1"):
+        thor.jit(np.negative, device="cuda:0")(there)
+    with pytest.raises(ValueError, match="needs a stream on cuda:0"):
+        there.to("cuda:0", stream=second)
+    with pytest.raises(ValueError, match="the stream is on cuda:1"):
+        thor.Event("cuda:0").record(second)
+    """
+    run_emulated("import types, numpy as np, pytest, thor", code, sm="89,120")
+
+
+@pytest.mark.emulator
+def test_a_forked_child_gets_an_error_and_never_calls_the_driver():
+    code = """
+    import gc, os, sys
+    x = thor.asarray(np.ones(64, "float32"), device="cuda")
+    double, stream, event = thor.jit(lambda x: x * 2), thor.Stream(), thor.Event().record()
+    y = double(x)
+    if os.fork() == 0:
+        before = emulator.calls()
+        attempt()
+        for use in (lambda: double(x), y.numpy, stream.synchronize, event.is_done, stream.device.empty_cache):
+            try:
+                use()
+            except RuntimeError as error:
+                print(error)
+        del x, y, double, stream, event, use
+        gc.collect()
+        print(dict(emulator.calls() - before))
+        attempt("cpu")
+        sys.exit()
+    print(os.wait()[1], y[0].item())
+    """
+    *errors, calls, on_cpu, parent = run_emulated(ATTEMPT, code).splitlines()
+    assert ["forked after CUDA had started" in error for error in errors] == [True] * 6
+    assert (calls, on_cpu, parent) == ("{}", "2.0", "0 2.0")
+
+
+@pytest.mark.emulator
+def test_a_process_exits_cleanly_with_work_queued_and_a_daemon_thread_at_work():
+    code = """
+    import threading, numpy as np, thor
+    double, started = thor.jit(lambda x: x * 2), threading.Event()
+    x = thor.asarray(np.ones(64, "float32"), device="cuda")
+    kept = double(x), x.__dlpack__(), thor.Stream(), thor.Event().record()
+
+    def work():
+        while True:
+            with thor.Stream():
+                double(x).numpy()
+            started.set()
+
+    threading.Thread(target=work, daemon=True).start()
+    started.wait()
+    print("leaving")
+    """
+    assert run_emulated(code) == "leaving\n"

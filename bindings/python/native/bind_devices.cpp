@@ -46,8 +46,8 @@ void bind_device(nb::module_& module) {
   module.def("devices", &devices, kReference, kUnlocked);
   module.def("driver_version", &cuda::driver_version, kUnlocked);
   module.def("gpu_memory", [](Device& device) {
-    const auto [reserved, idle] = cuda::gpu(device).memory().usage();
-    return std::pair(reserved, idle);
+    const cuda::MemoryPool::Usage usage = cuda::gpu(device).memory().usage();
+    return std::pair(usage.reserved_bytes, usage.idle_bytes);
   });
 }
 
@@ -60,6 +60,7 @@ void bind_streams(nb::module_& module) {
           "device_of", [](uintptr_t handle) -> Device& { return cuda::gpu_of(reinterpret_cast<StreamHandle>(handle)); },
           kReference)
       .def_prop_ro("handle", [](Stream stream) { return reinterpret_cast<uintptr_t>(stream.handle); })
+      .def("distinct", &Stream::distinct)
       .def("push", [](Stream stream) { cuda::push_stream(stream); })
       .def_static("pop", &cuda::pop_stream)
       .def(

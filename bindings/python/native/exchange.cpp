@@ -90,7 +90,7 @@ GpuArray consume(nb::handle capsule, std::optional<cuda::Lender> lender) {
 
 /// The producer has made `stream` wait for the array. `is_lender` says that it goes on working there.
 GpuArray from_capsule(nb::handle capsule, cuda::Stream stream, bool is_lender) {
-  const auto lender = is_lender ? std::optional<cuda::Lender>({stream}) : std::nullopt;
+  const auto lender = is_lender ? std::optional(cuda::Lender{stream}) : std::nullopt;
   const bool is_versioned = PyCapsule_IsValid(capsule.ptr(), ManagedTensor::kCapsule) != 0;
   if (!is_versioned && PyCapsule_IsValid(capsule.ptr(), LegacyManagedTensor::kCapsule) == 0)
     throw TypeError("from_dlpack", "__dlpack__ did not return an unused DLPack capsule.");
@@ -106,7 +106,7 @@ GpuArray from_address(nb::handle owner, uintptr_t address, DType dtype, std::vec
   auto* const data = reinterpret_cast<std::byte*>(address);
   Layout layout{std::move(shape), std::move(byte_strides)};
   cuda::Gpu& gpu = address == 0 && layout.size() == 0 ? cuda::device(0) : cuda::gpu_holding(data);
-  const auto lender = stream ? std::optional<cuda::Lender>({cuda::Stream::from_handle(gpu, *stream)}) : std::nullopt;
+  const auto lender = stream ? std::optional(cuda::Lender{cuda::Stream::from_handle(gpu, *stream)}) : std::nullopt;
   auto buffer = std::make_shared<cuda::Buffer>(gpu, owning(owner.inc_ref().ptr(), Py_DecRef), lender);
   return checked_alignment({std::move(buffer), data, dtype, std::move(layout), writeable});
 }
@@ -202,7 +202,7 @@ std::optional<GpuArray> borrow_from_gpu(const dlpack::ExchangeApi& api, nb::hand
   }
   const std::shared_ptr<ManagedTensor> managed = owning(pointer, pointer->deleter);
   if (!is_on_gpu(managed->tensor)) return std::nullopt;
-  return import_tensor(managed, {{current_stream(api, cuda::device(managed->tensor.device_id)), true}});
+  return import_tensor(managed, cuda::Lender{current_stream(api, cuda::device(managed->tensor.device_id)), true});
 }
 
 void bind_exchange(nb::module_& module) {

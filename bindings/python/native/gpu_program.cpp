@@ -19,6 +19,8 @@ namespace {
 using cuda::Submission;
 using Buffer = std::shared_ptr<cuda::Buffer>;
 
+bool is_foreign(const Operand& operand) { return operand.on_gpu && operand.on_gpu->buffer->is_foreign(); }
+
 /// Copies between two layouts on a GPU.
 class Relayout {
  public:
@@ -97,6 +99,8 @@ class GpuProgram final : public Program {
     }
     {
       const WithoutGil unlocked;
+      // Another library's waits are not Thor's, so an earlier bad index might otherwise never be reported.
+      if (std::ranges::any_of(call.operands, is_foreign)) gpu_.settle();
       const cuda::Stream stream = stream_for(call);
       const Buffer status = submit(stream, call, sources, addresses, destinations);
       if (waits_) {

@@ -37,7 +37,10 @@ Buffer::Buffer(Gpu& gpu, std::shared_ptr<void> owner, std::optional<Lender> lend
     : gpu_(gpu), owner_(std::move(owner)), lender_(lender) {}
 
 Buffer::~Buffer() {
-  if (is_forked()) return retire(std::move(owner_), {});
+  if (is_forked()) {
+    retire(std::move(owner_), {});
+    return;
+  }
   std::erase_if(block_.uses, is_captured);  // A graph holds its buffers, so these graphs are gone.
   if (pool_ != nullptr) {
     for (const Stream stream : consumers_) block_.uses.push_back({.stream = stream});

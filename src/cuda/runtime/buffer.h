@@ -29,8 +29,9 @@ class Buffer {
   Gpu& gpu() const { return gpu_; }
   std::byte* data() const { return static_cast<std::byte*>(block_.address); }  ///< Null for another library's.
   const std::optional<Lender>& lender() const { return lender_; }
+  bool is_foreign() const { return pool_ == nullptr; }
   /// Whether the host will ask if work on it is done, which is worth an event even on the default stream.
-  bool is_watched() const { return pool_ == nullptr || pool_->kind() == MemoryPool::Kind::Pinned; }
+  bool is_watched() const { return is_foreign() || pool_->kind() == MemoryPool::Kind::Pinned; }
 
   /// Makes `stream` wait for the work on other streams that a read, or a write, must follow.
   void order_before(Stream stream, uint64_t capture_id, bool writes);

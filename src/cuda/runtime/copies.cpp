@@ -38,7 +38,8 @@ void queue_download(Submission& work, void* host, const void* source, size_t byt
 std::shared_ptr<Buffer> queue_copy(Submission& work, Gpu& holder, const void* source, size_t bytes) {
   std::shared_ptr<Buffer> buffer = work.allocate(bytes);
   if (bytes == 0) return buffer;
-  const auto [gpu, stream] = work.stream();
+  Gpu* const gpu = work.stream().gpu;
+  StreamHandle stream = work.stream().handle;
   const DeviceAddress to = address_of(buffer->data());
   const DeviceAddress from = address_of(source);
   work->check(gpu == &holder ? work->copy_on_device(to, from, bytes, stream)

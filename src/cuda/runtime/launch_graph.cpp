@@ -23,6 +23,7 @@ LaunchGraph::~LaunchGraph() {
   if (graph_ == nullptr) return;
   try {
     const ContextScope api = gpu_.enter();
+    const BesideCapture beside;
     for (const Instance& instance : instances_) api->destroy_graph_instance(instance.handle);
     api->destroy_graph(graph_);
   } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): after a fork or at exit, there is nothing to destroy.

@@ -13,6 +13,10 @@
 namespace thor::cuda {
 namespace {
 
+/// Smaller device blocks are exactly as large as asked, so that memory checkers see a kernel that overruns one. The
+/// driver hands them out cheaply, and too many idle ones are freed.
+constexpr size_t kExactBytes = size_t{64} << 10;
+constexpr size_t kMostIdleBlocks = 4096;
 constexpr size_t kFinestStep = 512;
 constexpr size_t kCoarsestStep = size_t{2} << 20;  // The driver's page.
 /// How many blocks of one size, or bytes of them, may lie unused for want of a wait for the whole GPU.
@@ -32,10 +36,6 @@ class OutOfMemory : public std::bad_alloc {
 size_t rounded(size_t bytes) {
   const size_t step = std::clamp(std::bit_floor(bytes) / 8, kFinestStep, kCoarsestStep);
   return (std::max<size_t>(bytes, 1) + step - 1) / step * step;
-}
-
-auto close_in_size(std::multimap<size_t, Block>& idle, size_t bytes) {
-  return std::pair(idle.lower_bound(bytes), idle.upper_bound(bytes + bytes / 4));
 }
 
 bool has_open_use(const Block& block) { return std::ranges::any_of(block.uses, &Use::is_open); }
@@ -58,10 +58,11 @@ const Event& Use::ending() {
 }
 
 Block MemoryPool::take(size_t bytes, const Request& request) {
-  const size_t size = rounded(bytes);
+  const size_t size = is_exact(bytes) ? std::max<size_t>(bytes, 1) : rounded(bytes);
   const ContextScope api = gpu_.enter();
   std::optional<Block> block = reuse(size, request);
   if (!block && request.may_wait) block = reuse_after_waiting(size);
+  if (!block && request.may_wait && is_exact(size) && usage().idle_blocks >= kMostIdleBlocks) empty(kExactBytes);
   if (!block) block = allocate(size);
   if (!block && request.may_wait) {
     empty();
@@ -76,16 +77,18 @@ void MemoryPool::give_back(Block block) noexcept {
   const size_t bytes = block.bytes;
   const std::lock_guard lock(mutex_);
   usage_.idle_bytes += bytes;
+  ++usage_.idle_blocks;
   idle_.emplace_hint(idle_.lower_bound(bytes), bytes, std::move(block));
 }
 
-void MemoryPool::empty() {
+void MemoryPool::empty(size_t bytes) {
   if (usage().idle_bytes == 0) return;
   const ContextScope api = gpu_.enter();
   std::vector<Block> blocks;
   {
     const std::lock_guard lock(mutex_);
-    while (!idle_.empty()) usage_.reserved_bytes -= blocks.emplace_back(remove(idle_.begin())).bytes;
+    while (!idle_.empty() && idle_.begin()->first < bytes)
+      usage_.reserved_bytes -= blocks.emplace_back(remove(idle_.begin())).bytes;
   }
   wait_for_users(blocks);
   for (const Block& block : blocks)
@@ -99,9 +102,15 @@ MemoryPool::Usage MemoryPool::usage() {
   return usage_;
 }
 
+bool MemoryPool::is_exact(size_t bytes) const { return kind_ == Kind::Device && bytes < kExactBytes; }
+
+std::pair<MemoryPool::Idle::iterator, MemoryPool::Idle::iterator> MemoryPool::close_in_size(size_t bytes) {
+  return {idle_.lower_bound(bytes), idle_.upper_bound(is_exact(bytes) ? bytes : bytes + bytes / 4)};
+}
+
 std::optional<Block> MemoryPool::reuse(size_t bytes, const Request& request) {
   const std::lock_guard lock(mutex_);
-  const auto [first, last] = close_in_size(idle_, bytes);
+  const auto [first, last] = close_in_size(bytes);
   const auto precedes = [&](const Use& use) { return use.stream == request.stream; };
   // The newest, so that a loop sees the same addresses again and its graphs need no update.
   for (auto place = first; place != last; ++place)
@@ -127,7 +136,7 @@ std::optional<Block> MemoryPool::reuse_after_waiting(size_t bytes) {
   std::vector<Block> blocks;
   {
     const std::lock_guard lock(mutex_);
-    const auto [first, last] = close_in_size(idle_, bytes);
+    const auto [first, last] = close_in_size(bytes);
     const size_t open = std::ranges::count_if(std::ranges::subrange(first, last) | std::views::values, has_open_use);
     if (open < kMostOpenBlocks && open * bytes < kMostOpenBytes) return std::nullopt;
     for (auto place = first; place != last;) blocks.push_back(remove(place++));
@@ -139,6 +148,7 @@ std::optional<Block> MemoryPool::reuse_after_waiting(size_t bytes) {
 
 Block MemoryPool::remove(Idle::iterator place) {
   usage_.idle_bytes -= place->first;
+  --usage_.idle_blocks;
   return std::move(idle_.extract(place).mapped());
 }
 

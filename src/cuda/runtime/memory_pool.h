@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "cuda/runtime/stream.h"
@@ -44,6 +46,7 @@ class MemoryPool {
   struct Usage {
     size_t reserved_bytes = 0;  ///< Taken from the driver.
     size_t idle_bytes = 0;      ///< The part of that which is in the cache.
+    size_t idle_blocks = 0;
   };
 
   MemoryPool(Gpu& gpu, Kind kind) : gpu_(gpu), kind_(kind) {}
@@ -53,8 +56,8 @@ class MemoryPool {
   Block take(size_t bytes, const Request& request);
   /// Calls no driver, so it is safe on any thread, in a capture and at exit.
   void give_back(Block block) noexcept;
-  /// Waits for the work on idle blocks, and frees them.
-  void empty();
+  /// Waits for the work on idle blocks of fewer than `bytes`, and frees them.
+  void empty(size_t bytes = SIZE_MAX);
 
   Gpu& gpu() const { return gpu_; }
   Kind kind() const { return kind_; }
@@ -63,6 +66,8 @@ class MemoryPool {
  private:
   using Idle = std::multimap<size_t, Block>;
 
+  bool is_exact(size_t bytes) const;
+  std::pair<Idle::iterator, Idle::iterator> close_in_size(size_t bytes);
   std::optional<Block> reuse(size_t bytes, const Request& request);
   std::optional<Block> reuse_after_waiting(size_t bytes);
   Block remove(Idle::iterator place);

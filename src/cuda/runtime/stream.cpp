@@ -9,7 +9,7 @@ namespace thor::cuda {
 namespace {
 
 thread_local std::vector<Stream> chosen;
-std::atomic<uint64_t> events_made{0};
+std::atomic<uint64_t> serials{0};
 
 void refuse_if_captured(uint64_t capture_id) {
   if (capture_id == 0) return;
@@ -23,6 +23,8 @@ void refuse_if_captured(uint64_t capture_id) {
 Stream Stream::from_handle(Gpu& gpu, uintptr_t handle) {
   return handle <= kPerThreadStream ? default_of(gpu) : Stream{&gpu, reinterpret_cast<StreamHandle>(handle)};
 }
+
+Stream Stream::distinct() const { return is_default() ? *this : Stream{gpu, handle, ++serials}; }
 
 Capture Stream::capture() const {
   if (is_default()) return {};  // It cannot be captured.
@@ -47,14 +49,16 @@ void Stream::synchronize() const {
   api->check(api->synchronize_stream(handle), "waiting for the GPU");
 }
 
-OwnedStream::OwnedStream(Gpu& gpu) : stream_{.gpu = &gpu} {
+OwnedStream::OwnedStream(Gpu& gpu) : stream_{.gpu = &gpu, .serial = ++serials} {
   const ContextScope api = gpu.enter();
   api->check(api->create_stream(&stream_.handle, kStreamNonBlocking), "creating a stream");
 }
 
 OwnedStream::~OwnedStream() {
   try {
-    stream_.gpu->enter()->destroy_stream(stream_.handle);
+    const ContextScope api = stream_.gpu->enter();
+    const BesideCapture beside;
+    api->destroy_stream(stream_.handle);
   } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): after a fork or at exit, there is nothing to destroy.
   }
 }
@@ -91,7 +95,7 @@ void EventPool::give_back(EventHandle event, bool timing) noexcept {
 }
 
 Event::Event(Stream stream, uint64_t capture_id, bool timing)
-    : gpu_(*stream.gpu), capture_id_(capture_id), serial_(++events_made), timing_(timing) {
+    : gpu_(*stream.gpu), capture_id_(capture_id), serial_(++serials), timing_(timing) {
   const ContextScope api = gpu_.enter();
   handle_ = gpu_.events().take(api, timing_);
   const Result result = api->record_event(handle_, stream.handle);

@@ -23,11 +23,16 @@ struct Capture {
 struct Stream {
   Gpu* gpu = nullptr;
   StreamHandle handle = nullptr;
+  /// A new stream may get the handle of one that was destroyed with work still queued. This tells the two apart.
+  uint64_t serial = 0;
 
   /// The legacy default stream, which is also PyTorch's and CuPy's default.
   static Stream default_of(Gpu& gpu) { return {&gpu, reinterpret_cast<StreamHandle>(kLegacyStream)}; }
   /// The per-thread default stream becomes the legacy one, which is ordered with it and is the same in every thread.
   static Stream from_handle(Gpu& gpu, uintptr_t handle);
+
+  /// The same stream, but never assumed to be one that was seen before.
+  Stream distinct() const;
 
   bool is_default() const { return *this == default_of(*gpu); }
   Capture capture() const;

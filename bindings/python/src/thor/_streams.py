@@ -53,7 +53,8 @@ class Stream:
             if device is not None and _find_gpu(device, "Stream.wrap") != gpu:
                 raise ValueError(f"Stream.wrap: the stream is on {gpu}, not on {device}.")
         wrapped = cls.__new__(cls)
-        wrapped._device, wrapped._owner, wrapped._native = gpu, stream, _thor.Stream.from_handle(gpu, handle)
+        wrapped._device, wrapped._owner = gpu, stream
+        wrapped._native = _thor.Stream.from_handle(gpu, handle).distinct()
         return wrapped
 
     @property

@@ -118,8 +118,7 @@ class Storage:
             parent, step = view._parent, view._step
             contents = nodes.reshape(contents, parent.shape) if step is None else _place(parent._read(), step, contents)
             view = parent
-        previous = view._node
-        view._node = nodes.on_gpu(contents, previous.gpu) if previous.gpu and not previous.varying else contents
+        previous, view._node = view._node, nodes.beside(contents, view._node)
         if view._on_write is not None:
             view._on_write(view, previous)
 

@@ -107,6 +107,11 @@ def on_gpu(node: Node, gpu: str) -> Node:
     return moved
 
 
+def beside(node: Node, operand: Node) -> Node:
+    """`node`, on the GPU of an operand that it need not read, as `isnan` of integers does not."""
+    return on_gpu(node, operand.gpu) if operand.gpu and not operand.varying else node
+
+
 def constant(value: float, dtype: DType, shape: Shape = (), operation: str = "constant") -> Node:
     return Node("constant", (), _dtypes.to_bits(value, dtype, operation), shape, dtype)
 

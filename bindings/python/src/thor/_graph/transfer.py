@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -22,15 +22,19 @@ SomeMemory = TypeVar("SomeMemory", bound=Memory)
 def copy(array: SomeMemory, order: Order | None = None) -> SomeMemory:
     """A gapless copy on the same device; by default, with its axes in the order that they have."""
     order = _own_order(array) if order is None else order
-    if isinstance(array, np.ndarray):
-        native = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
-        return array.transpose(order).astype(native, order="C").transpose(np.argsort(order))
+    return cast(SomeMemory, _copy_on_gpu(array, order) if isinstance(array, GpuArray) else _copy_on_host(array, order))
+
+
+def _copy_on_host(array: Any, order: Order) -> Any:
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    return array.transpose(order).astype(native, order="C").transpose(np.argsort(order))
+
+
+def _copy_on_gpu(array: GpuArray, order: Order) -> Memory:
     strides = layout.dense(array.shape, array.itemsize, order)
     if _is_arranged(array, order):
         return _thor.make_view(array.copy_to(_thor.find_device(array.device)), 0, array.shape, strides, True)
-    (result,) = evaluate([Output(_reading(array), strides)])
-    assert isinstance(result, GpuArray)
-    return result
+    return evaluate([Output(_reading(array), strides)])[0]
 
 
 def arranged(array: SomeMemory, order: Order | None = None) -> SomeMemory:

@@ -258,7 +258,7 @@ def real(x: Any, /) -> Tensor:
 def imag(x: Any, /) -> Tensor:
     """Zeros, since every dtype is real."""
     x = convert.as_tensor(x, "imag")
-    return Tensor(constant_like(0, x._node), x._order(), x._is_scalar)
+    return Tensor(nodes.beside(constant_like(0, x._node), x._node), x._order(), x._is_scalar)
 
 
 @implements(np.where)

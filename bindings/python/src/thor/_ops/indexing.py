@@ -18,6 +18,7 @@ from thor._dtypes import BOOL, INT64, is_float, is_integer
 from thor._errors import describe, listing, unsupported
 from thor._graph import node as nodes
 from thor._graph.node import FIXED, INDEXED, Node, Shape
+from thor._ops.placement import placed
 
 _MASK_ADVICE = "The result's shape would depend on it. Use np.where(mask, x, 0), or a reduction's where=mask."
 
@@ -155,7 +156,7 @@ def gather(name: str, x: Tensor, indices: dict[int, Tensor], position: int) -> T
     shape = (*extents[:position], *common, *extents[position:])
     end = position + len(common)
     if 0 in common:
-        return Tensor(nodes.constant(0, x.dtype, shape))
+        return Tensor(nodes.beside(nodes.constant(0, x.dtype, shape), x._node))
     operands = [
         nodes.spread(_as_index(name, index, x, axis), shape, range(end - index.ndim, end))
         for axis, index in indices.items()
@@ -226,4 +227,5 @@ def _nonzero(x: Any, /) -> tuple[Tensor, ...]:
     x = convert.as_tensor(x, "nonzero")
     if x._read().varying:
         raise unsupported("nonzero (or where with one argument)", [x], _MASK_ADVICE)
-    return tuple(convert.copy_of(part, "nonzero") for part in memory.value_of(x, "nonzero").nonzero())
+    parts = memory.value_of(x, "nonzero").nonzero()
+    return tuple(placed(convert.copy_of(part, "nonzero"), x._node.gpu) for part in parts)

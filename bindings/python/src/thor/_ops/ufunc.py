@@ -78,7 +78,8 @@ def apply(
         (out,) = out if isinstance(out, tuple) else (out,)
         shape = check_destination(name, out, shape, loop[-1], casting)
 
-    node = compute(*[convert.as_node(x, kind, shape, name) for x, kind in zip(operands, loop, strict=False)])
+    arguments = [convert.as_node(x, kind, shape, name) for x, kind in zip(operands, loop, strict=False)]
+    node = functools.reduce(nodes.beside, arguments, compute(*arguments))
 
     if mask is not None and out is not None:  # With no `out`, NumPy leaves the other elements undefined.
         old = convert.as_tensor(out, name)._read()
