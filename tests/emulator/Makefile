@@ -9,6 +9,7 @@ COMPILE := $(shell command -v ccache) $(CXX) -std=c++20 -Isrc -pipe -fPIC -fvisi
 # Only what runs for each instruction repays the optimiser's time.
 OPTIMIZE := -O2 -march=native -fvect-cost-model=cheap -ffp-contract=off -fno-math-errno -fno-trapping-math \
   $(if $(findstring x86_64,$(shell uname -m)),-mprefer-vector-width=512)
+$(OUT)/instructions/matrices.o: OPTIMIZE += -O3
 $(OUT)/driver.o $(OUT)/fault.o: OPTIMIZE := -O0
 $(OUT)/ptx.o $(OUT)/instructions/decoder.o $(OUT)/instructions/kernel_builder.o: OPTIMIZE := -O1
 

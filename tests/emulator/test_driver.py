@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import emulator
-from emulator.raw import CudaError, DeviceArray, Module, call, compile_to_ptx, create
+from emulator.raw import CudaError, DeviceArray, Module, architecture, call, compile_to_cubin, compile_to_ptx, create
 
 SOURCE = 'extern "C" __global__ void append(int* number, int digit) { *number = 10 * *number + digit; }'
 LEGACY = 1
@@ -175,6 +175,28 @@ def test_bad_ranges_and_stale_handles_are_refused(digits, faults):
     call("cuMemFree_v2", digits.address)
     with faults("freed twice"):
         call("cuMemFree_v2", digits.address)
+
+
+@pytest.mark.parametrize("sm", [89, 90, 120])
+def test_cubins_are_refused_and_their_targets_noted(sm):
+    cubin, before = compile_to_cubin(SOURCE, sm), emulator.calls()
+    with pytest.raises(CudaError, match="gave 209"):
+        create("cuModuleLoadData", cubin)
+    assert (emulator.calls() - before)["matching cubins" if sm == architecture() else "foreign cubins"] == 1
+
+
+def test_a_user_object_lives_until_its_graphs_last_launch():
+    destroyed = []
+    destructor = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(destroyed.append)
+    graph = create("cuGraphCreate", 0)
+    call("cuGraphRetainUserObject", graph, create("cuUserObjectCreate", 7, destructor, 1, 1), 1, 1)
+    executable = create("cuGraphInstantiateWithFlags", graph, 0)
+    call("cuGraphLaunch", executable, LEGACY)
+    call("cuGraphDestroy", graph)
+    call("cuGraphExecDestroy", executable)
+    assert destroyed == []
+    call("cuStreamSynchronize", LEGACY)
+    assert destroyed == [7]
 
 
 def test_a_module_must_outlive_its_launches(digits, faults):

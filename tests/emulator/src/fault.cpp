@@ -23,12 +23,14 @@ std::string text(const char* format, ...) {
   return result;
 }
 
+void decline(Result result) { throw Failure(result, ""); }
+
 void fail(Result result, const char* format, ...) {
   va_list arguments;
   va_start(arguments, format);
   std::string message = expand(format, arguments);
   va_end(arguments);
-  throw Fault{result, std::move(message)};
+  throw Failure(result, std::move(message));
 }
 
 }  // namespace thor::emulator

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <exception>
 #include <string>
+#include <utility>
 
 namespace thor::emulator {
 
@@ -46,13 +48,19 @@ enum class Result : int {
 #undef THOR_ENUMERATE
 };
 
-/// A bug in the program under test. It is printed, and fails the process unless a test claims it.
-struct Fault {
+struct Failure : std::exception {
+  Failure(Result result, std::string fault) : result(result), fault(std::move(fault)) {}
+  const char* what() const noexcept override { return fault.c_str(); }
+
   Result result;
-  std::string message;
+  std::string fault;  ///< Empty unless the program under test is to blame.
 };
 
 [[gnu::format(printf, 1, 2)]] std::string text(const char* format, ...);
+
+/// For what a correct program may meet, such as a lack of memory.
+[[noreturn]] void decline(Result result);
+/// For a bug in the program under test. It is printed, and fails the process unless a test claims it.
 [[noreturn, gnu::cold, gnu::format(printf, 2, 3)]] void fail(Result result, const char* format, ...);
 
 }  // namespace thor::emulator

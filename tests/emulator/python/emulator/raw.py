@@ -106,19 +106,27 @@ def include_option(distribution, folder):
 
 @functools.cache
 def compile_to_ptx(source, sm, options=("--minimal", "--fmad=false")):
+    return _compile(source, (f"-arch=compute_{sm}", *options), "PTX").rstrip(b"\0").decode()
+
+
+def compile_to_cubin(source, sm):
+    return _compile(source, (f"-arch=sm_{sm}", "--minimal"), "CUBIN")
+
+
+def _compile(source, options, product):
     nvrtc, program, size = _nvrtc(), ctypes.c_void_p(), ctypes.c_size_t()
 
     def read(what):
         getattr(nvrtc, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
-        text = ctypes.create_string_buffer(size.value)
-        getattr(nvrtc, f"nvrtcGet{what}")(program, text)
-        return text.value.decode()
+        buffer = ctypes.create_string_buffer(size.value)
+        getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
+        return buffer.raw
 
-    words = [word.encode() for word in (f"-arch=compute_{sm}", "--std=c++17", *options)]
+    words = [word.encode() for word in ("--std=c++17", *options)]
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"test.cu", 0, None, None)
     try:
         if nvrtc.nvrtcCompileProgram(program, len(words), (ctypes.c_char_p * len(words))(*words)):
-            raise ValueError(read("ProgramLog"))
-        return read("PTX")
+            raise ValueError(read("ProgramLog").decode())
+        return read(product)
     finally:
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))

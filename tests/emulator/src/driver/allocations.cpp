@@ -28,7 +28,7 @@ uint64_t free_bytes(const Device& device) {
 
 Allocation& allocate_on(const Device& device, size_t bytes, Origin origin) {
   if (bytes == 0) fail(Result::InvalidValue, "an allocation of zero bytes");
-  if (origin != Origin::Pinned && bytes > free_bytes(device)) throw Result::OutOfMemory;
+  if (origin != Origin::Pinned && bytes > free_bytes(device)) decline(Result::OutOfMemory);
   return allocate(bytes, device.ordinal, origin);
 }
 
@@ -68,7 +68,7 @@ Address allocate_in_order(size_t bytes, Stream& stream) {
 
 const Allocation& known_allocation(Address address) {
   const Allocation* allocation = allocation_at(address);
-  if (!allocation || allocation->free_requested) throw Result::InvalidValue;
+  if (!allocation || allocation->free_requested) decline(Result::InvalidValue);
   return *allocation;
 }
 
@@ -81,7 +81,7 @@ void describe_pointer(void* value, PointerAttribute attribute, Address address) 
       return give(wide, allocation.origin == Origin::Pool ? 0 : device_numbered(allocation.device).context());
     case PointerAttribute::MemoryType: return give(narrow, allocation.is_host() ? 1 : 2);
     case PointerAttribute::HostPointer:
-      if (!allocation.is_host()) throw Result::InvalidValue;
+      if (!allocation.is_host()) decline(Result::InvalidValue);
       [[fallthrough]];
     case PointerAttribute::DevicePointer: return give(wide, address);
     case PointerAttribute::IsManaged: return give(narrow, 0);

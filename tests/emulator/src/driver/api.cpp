@@ -46,7 +46,7 @@ void check_entry(const char* name, Needs needs) {
   if (const auto planted = controls().planted_errors.find(name);
       planted != controls().planted_errors.end() && planted->second.second > 0) {
     --planted->second.second;
-    throw Result{planted->second.first};
+    decline(planted->second.first);
   }
   if (needs == Needs::Nothing) return;
   if (inside_callback) fail(Result::NotPermitted, "called from a host callback");
@@ -79,11 +79,9 @@ Result enter(const char* name, Needs needs, void (*invoke)(const void*), const v
     try {
       check_entry(name, needs);
       invoke(body);
-    } catch (const Result error) {
-      result = error;
-    } catch (const Fault& fault) {
-      report({fault.result, text("%s: %s", name, fault.message.c_str())});
-      result = fault.result;
+    } catch (const Failure& failure) {
+      if (!failure.fault.empty()) report(failure.result, text("%s: %s", name, failure.what()));
+      result = failure.result;
     }
   }
   destroy_released_user_objects();
@@ -96,10 +94,10 @@ void run_callback(void (*function)(void*), void* argument) {
   inside_callback = false;
 }
 
-void report(const Fault& fault) {
-  std::fprintf(stderr, "emulator: %s\n", fault.message.c_str());
-  controls().faults.push_back(fault.message);
-  explanations()[fault.result] = (new std::string(fault.message))->c_str();
+void report(Result result, const std::string& fault) {
+  std::fprintf(stderr, "emulator: %s\n", fault.c_str());
+  controls().faults.push_back(fault);
+  explanations()[result] = (new std::string(fault))->c_str();  // A driver's strings last for ever.
 }
 
 void forget_explanations() { explanations().clear(); }
@@ -107,8 +105,8 @@ void forget_explanations() { explanations().clear(); }
 THOR_EXPORT Result cuInit(unsigned flags) {
   return call(__func__, Needs::Nothing, [&] {
     if (flags != 0) fail(Result::InvalidValue, "the flags must be zero");
-    if (owner != 0 && owner != getpid()) throw Result::NotInitialized;
-    if (devices().empty()) throw Result::NoDevice;
+    if (owner != 0 && owner != getpid()) decline(Result::NotInitialized);
+    if (devices().empty()) decline(Result::NoDevice);
     owner = getpid();
   });
 }

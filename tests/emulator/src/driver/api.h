@@ -6,8 +6,7 @@
 
 #include "fault.h"
 
-// Entry points follow CUDA 12.0's ABI. They report by throwing: a `Result` for what a correct program may meet, such as
-// a lack of memory, and a `Fault` for its bugs.
+// Entry points follow CUDA 12.0's ABI. Their bodies end with `decline` or `fail` to give an error.
 
 #define THOR_EXPORT extern "C" [[gnu::visibility("default")]]
 
@@ -39,7 +38,7 @@ std::mutex& driver_lock();
 void run_callback(void (*function)(void*), void* argument);
 
 /// Prints the fault, and keeps it until a test claims it.
-void report(const Fault& fault);
+void report(Result result, const std::string& fault);
 void forget_explanations();
 
 }  // namespace thor::emulator

@@ -22,7 +22,7 @@ bool all_lead_to(const Graph& graph, const std::vector<size_t>& ends) {
 int capture_status(const Stream& stream) {
   if (stream.is_legacy) {
     for (const std::shared_ptr<Stream>& other : all_streams()) {
-      if (other->capture && other->is_blocking && other->device == stream.device) throw Result::CaptureImplicit;
+      if (other->capture && other->is_blocking && other->device == stream.device) decline(Result::CaptureImplicit);
     }
   }
   return stream.capture ? 1 + stream.capture->spoiled : 0;
@@ -36,7 +36,7 @@ void spoil(Capture& capture, Result result, const char* why) {
 }
 
 Node& capture_node(Stream& stream, Action action) {
-  if (stream.capture->spoiled) throw Result::CaptureInvalidated;
+  if (stream.capture->spoiled) decline(Result::CaptureInvalidated);
   Graph& graph = *stream.capture->graph;
   stream.captured_last = {graph.add(std::move(action), stream.captured_last)};
   return graph.nodes.back();
@@ -110,7 +110,7 @@ THOR_EXPORT Result cuStreamEndCapture(Handle handle, Handle* graph) {
     capture->ended = true;
     capture->graph = nullptr;
     if (capture->spoiled || !joined) graphs().remove(capture->graph_handle);
-    if (capture->spoiled) throw Result::CaptureInvalidated;
+    if (capture->spoiled) decline(Result::CaptureInvalidated);
     if (!joined) fail(Result::CaptureUnjoined, "a stream that forked from the capture has not joined it again");
     *graph = capture->graph_handle;
   });

@@ -74,11 +74,11 @@ std::vector<Device>& devices() {
 }
 
 void Device::check_health() const {
-  if (sticky_error != Result::Success) throw Result{sticky_error};
+  if (sticky_error != Result::Success) decline(sticky_error);
 }
 
 Device& device_numbered(int ordinal) {
-  if (ordinal < 0 || ordinal >= std::ssize(devices())) throw Result::InvalidDevice;
+  if (ordinal < 0 || ordinal >= std::ssize(devices())) decline(Result::InvalidDevice);
   return devices()[ordinal];
 }
 
@@ -173,7 +173,7 @@ THOR_EXPORT Result cuCtxGetCurrent(Handle* context) {
 /// Asking is a fair way to learn that there is no context, so that is no fault here.
 THOR_EXPORT Result cuCtxGetDevice(int* device) {
   return call(__func__, Needs::Initialization, [&] {
-    if (current_devices().empty()) throw Result::InvalidContext;
+    if (current_devices().empty()) decline(Result::InvalidContext);
     *device = current_device().ordinal;
   });
 }
@@ -189,7 +189,7 @@ THOR_EXPORT Result cuCtxSynchronize() {
 THOR_EXPORT Result cuCtxEnablePeerAccess(Handle peer, unsigned /*flags*/) {
   return call(__func__, [&] {
     const uint64_t bit = uint64_t{1} << device_of_context(peer).ordinal;
-    if (current_device().reachable & bit) throw Result::PeerAlreadyEnabled;
+    if (current_device().reachable & bit) decline(Result::PeerAlreadyEnabled);
     current_device().reachable |= bit;
   });
 }

@@ -64,7 +64,7 @@ THOR_EXPORT Result cuEventRecord(Handle event_handle, Handle stream_handle) {
 THOR_EXPORT Result cuEventQuery(Handle handle) {
   return call(__func__, [&] {
     const std::shared_ptr<Event> event = events()[handle];
-    if (!query(recorded_work(*event))) throw Result::NotReady;
+    if (!query(recorded_work(*event))) decline(Result::NotReady);
     event->device->check_health();
   });
 }
@@ -81,8 +81,8 @@ THOR_EXPORT Result cuEventElapsedTime(float* milliseconds, Handle start, Handle 
   return call(__func__, [&] {
     for (const Handle handle : {start, end}) {
       const std::shared_ptr<Event> event = events()[handle];
-      if (!event->is_timed || !recorded_work(*event)) throw Result::InvalidHandle;
-      if (event->operation->state != Operation::State::Done) throw Result::NotReady;
+      if (!event->is_timed || !recorded_work(*event)) decline(Result::InvalidHandle);
+      if (event->operation->state != Operation::State::Done) decline(Result::NotReady);
     }
     give(milliseconds, *events()[end]->milliseconds - *events()[start]->milliseconds);
   });

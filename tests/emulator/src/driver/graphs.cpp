@@ -37,8 +37,8 @@ std::vector<UserObject>& released_user_objects() {
 }
 
 void release_user_object(Handle handle, unsigned count) {
-  if ((user_objects()[handle]->references -= count) == 0)
-    released_user_objects().push_back(*user_objects().remove(handle));
+  user_objects()[handle]->references -= count;
+  if (user_objects()[handle]->references == 0) released_user_objects().push_back(*user_objects().remove(handle));
 }
 
 size_t index_of(const Graph& graph, Handle node) {
@@ -144,7 +144,7 @@ THOR_EXPORT Result cuGraphExecUpdate_v2(Handle executable, Handle handle, int* o
       return a.dependencies == b.dependencies && a.kernel_device == b.kernel_device;
     });
     give(outcome, alike ? 0 : 2);  // Success, or a change of topology.
-    if (!alike) throw Result::GraphUpdateFailure;
+    if (!alike) decline(Result::GraphUpdateFailure);
     for (size_t index = 0; index < graph.nodes.size(); ++index) graph.nodes[index].action = model->nodes[index].action;
     graph.possessions = model->possessions;
   });

@@ -55,14 +55,14 @@ Registry<Function>& functions() {
   if (header.e_machine != EM_CUDA) fail(Result::InvalidImage, "the image is not a cubin");
   const int target = static_cast<int>(header.e_flags >> (header.e_ident[EI_ABIVERSION] == 7 ? 0 : 8) & 0xff);
   ++controls().calls[target / 10 == sm / 10 && target <= sm ? "matching cubins" : "foreign cubins"];
-  throw Result::NoBinaryForGpu;
+  decline(Result::NoBinaryForGpu);
 }
 
 void check_versions(const ptx::Module& syntax, int sm) {
   if (syntax.target == 0) fail(Result::InvalidImage, "the image is neither PTX nor a cubin");
   // PTX 8.x came with CUDA 12.x, except that 8.8 came with 12.9, and 9.0 with 13.0.
   const int cuda = controls().driver_version / 1000 * 10 + controls().driver_version % 1000 / 10;
-  if (syntax.version > cuda - (cuda >= 126 && cuda < 130 ? 41 : 40)) throw Result::UnsupportedPtxVersion;
+  if (syntax.version > cuda - (cuda >= 126 && cuda < 130 ? 41 : 40)) decline(Result::UnsupportedPtxVersion);
   if (syntax.exact_target ? syntax.target != sm : syntax.target > sm)
     fail(Result::InvalidPtx, "PTX for sm_%d cannot run on sm_%d", syntax.target, sm);
 }
@@ -82,7 +82,7 @@ Handle load_module(const void* image) {
   const auto* start = static_cast<const char*>(image);
   if (std::strncmp(start, ELFMAG, SELFMAG) == 0) refuse_cubin(image, device.architecture.sm);
   if (std::strncmp(start, reinterpret_cast<const char*>(&kFatBinaryMagic), sizeof kFatBinaryMagic) == 0)
-    throw Result::NoBinaryForGpu;
+    decline(Result::NoBinaryForGpu);
 
   const auto module = std::make_shared<Module>(Module{.device = &device, .text = start});
   const ptx::Module syntax = ptx::parse(module->text);
@@ -195,7 +195,7 @@ THOR_EXPORT Result cuModuleUnload(Handle handle) {
 THOR_EXPORT Result cuModuleGetFunction(Handle* function, Handle handle, const char* name) {
   return call(__func__, [&] {
     const std::shared_ptr<Module> module = modules()[handle];
-    if (!module->functions.contains(name)) throw Result::NotFound;
+    if (!module->functions.contains(name)) decline(Result::NotFound);
     *function = module->functions[name];
   });
 }
@@ -204,7 +204,7 @@ THOR_EXPORT Result cuModuleGetGlobal_v2(Address* address, size_t* bytes, Handle 
   return call(__func__, [&] {
     const std::shared_ptr<Module> module = modules()[handle];
     const auto found = std::ranges::find(module->globals, name, &GlobalAddress::name);
-    if (found == module->globals.end()) throw Result::NotFound;
+    if (found == module->globals.end()) decline(Result::NotFound);
     give(address, found->address);
     give(bytes, allocation_at(found->address)->bytes);
   });

@@ -39,9 +39,9 @@ void run(Operation& operation) {
   operation.state = Operation::State::Running;
   try {
     if (operation.action && operation.device->sticky_error == Result::Success) operation.action();
-  } catch (const Fault& fault) {
-    report(fault);
-    operation.device->sticky_error = fault.result;
+  } catch (const Failure& failure) {
+    report(failure.result, failure.fault);
+    operation.device->sticky_error = failure.result;
   }
   operation.action = nullptr;
   operation.state = Operation::State::Done;
@@ -182,7 +182,7 @@ THOR_EXPORT Result cuStreamQuery(Handle handle) {
     const std::shared_ptr<Stream> stream = stream_named(handle);
     forbid_while_capturing(*stream);
     forbid_unless_capture_is_relaxed();
-    if (!query(OperationPointer(stream->last))) throw Result::NotReady;
+    if (!query(OperationPointer(stream->last))) decline(Result::NotReady);
     stream->device->check_health();
   });
 }

@@ -90,7 +90,7 @@ constexpr auto kExtreme = []<typename T>(T a, T b) -> T {
   const auto x = std::bit_cast<Bits>(a);
   const auto y = std::bit_cast<Bits>(b);
   const T ordered = a == b ? std::bit_cast<T>(kLargest ? x & y : x | y) : (a > b) == kLargest ? a : b;
-  return a != a ? (kKeepsNan ? a : b) : b != b ? (kKeepsNan ? b : a) : ordered;
+  return std::isnan(a) ? (kKeepsNan ? a : b) : std::isnan(b) ? (kKeepsNan ? b : a) : ordered;
 };
 
 template <auto kFunction>

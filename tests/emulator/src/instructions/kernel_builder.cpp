@@ -1,7 +1,7 @@
 #include "instructions/kernel_builder.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <ranges>
 #include <string>
 
 #include "fault.h"
@@ -34,7 +34,7 @@ bool belongs_to(std::string_view name, const ptx::Variable& family) {
   if (!name.starts_with(family.name) || name.size() == family.name.size()) return false;
   const std::string_view number = name.substr(family.name.size());
   return number.find_first_not_of("0123456789") == std::string_view::npos &&
-         std::strtoul(number.data(), nullptr, 10) < family.family;
+         ptx::leading_number(number) < family.family;
 }
 
 bool names_a_float(std::string_view opcode) {
@@ -147,10 +147,10 @@ std::optional<Symbol> KernelBuilder::outer_symbol(std::string_view name) {
 }
 
 Symbol KernelBuilder::symbol(std::string_view name) {
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto found = scope->symbols.find(name); found != scope->symbols.end()) return found->second;
-    for (const ptx::Variable* family : scope->families) {
-      if (belongs_to(name, *family)) return scope->symbols[name] = place(*family);
+  for (Names& scope : std::views::reverse(scopes_)) {
+    if (const auto found = scope.symbols.find(name); found != scope.symbols.end()) return found->second;
+    for (const ptx::Variable* family : scope.families) {
+      if (belongs_to(name, *family)) return scope.symbols[name] = place(*family);
     }
   }
   const std::optional<Symbol> outer = outer_symbol(name);
@@ -170,8 +170,8 @@ void KernelBuilder::bind(size_t label) {
 }
 
 void KernelBuilder::aim_at(std::string_view label) {
-  for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
-    if (const auto found = scope->labels.find(label); found != scope->labels.end()) {
+  for (Names& scope : std::views::reverse(scopes_)) {
+    if (const auto found = scope.labels.find(label); found != scope.labels.end()) {
       branches_.emplace_back(kernel_.code.size() - 1, found->second);
       return;
     }

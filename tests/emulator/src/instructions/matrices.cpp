@@ -55,6 +55,25 @@ void unpack(const uint32_t* planes, Type type, Unpacked<Number>& elements) {
   }
 }
 
+template <typename Number>
+using Row = std::array<Number, 8>;
+
+/// In both operands a lane's place picks the depth. Its group picks the row of the left, and the column of the right.
+template <typename Number>
+void accumulate(Row<Number>* __restrict sums, const PerLane<Number>& left, const PerLane<Number>& right) {
+  std::array<Row<Number>, 4> by_depth;
+  for (int column = 0; column < 8; ++column) {
+    for (int place = 0; place < 4; ++place) by_depth[place][column] = right[4 * column + place];
+  }
+  for (int row = 0; row < 8; ++row) {
+    const Number* factors = &left[4 * row];
+    for (int column = 0; column < 8; ++column) {
+      sums[row][column] += factors[0] * by_depth[0][column] + factors[1] * by_depth[1][column] +
+                           factors[2] * by_depth[2][column] + factors[3] * by_depth[3][column];
+    }
+  }
+}
+
 /// What one instruction adds fits in 32 bits, so a sum that wrapped can be put right.
 uint32_t saturated(uint32_t sum, uint32_t addend) {
   const int64_t exact = int64_t{static_cast<int32_t>(addend)} + static_cast<int32_t>(sum - addend);
@@ -73,45 +92,38 @@ void multiply_fragments(Warp& warp, const Instruction& instruction, LaneMask mas
   const auto kind = static_cast<Sums>(instruction.immediate);
   const bool packed = kind == Sums::PairedHalves;
 
-  // The sums stay in their fragment's layout: `sums[2 * half + column % 2][4 * group + column / 2]`.
-  std::array<PerLane<Number>, 4> sums;
+  // Sum `index` of a lane is in row `8 * (index / 2) + group` and column `2 * place + index % 2`.
+  std::array<Row<Number>, 16> sums;
+  const auto sum_at = [&](int index, int lane) -> Number& {
+    return sums[index / 2 * 8 + lane / 4][lane % 4 * 2 + index % 2];
+  };
   for (int index = 0; index < 2 * halves; ++index) {
+    const uint32_t* addend = registers(kAddend + (packed ? index / 2 : index));
     for (int lane = 0; lane < kLanes; ++lane) {
-      sums[index][lane] =
-          packed ? static_cast<Number>(widen<Kind::F16>(registers(kAddend + index / 2)[lane] >> (16 * (index % 2))))
-                 : get<Number>(registers(kAddend + index), lane);
+      sum_at(index, lane) = packed ? static_cast<Number>(widen<Kind::F16>(addend[lane] >> (16 * (index % 2))))
+                                   : get<Number>(addend, lane);
     }
   }
+  Unpacked<Number> left;
   Unpacked<Number> right;
-  std::array<Unpacked<Number>, 2> left;
   for (int step = 0; step < instruction.count; ++step) {
     unpack(registers(kRight + step), instruction.other_type, right);
-    for (int half = 0; half < halves; ++half)
-      unpack(registers(kLeft + step * halves + half), instruction.type, left[half]);
-    // In both fragments, a register, a place in the group and a position in the register pick the same depth.
-    for (int position = 0; position < positions; ++position) {
-      for (int place = 0; place < 4; ++place) {
-        for (int index = 0; index < 2 * halves; ++index) {
-          const Number* rows = &left[index / 2][position][place];
-          const Number* columns = &right[position][4 * (index % 2) + place];
-          const Number factors[] = {columns[0], columns[8], columns[16], columns[24]};
-          for (int group = 0; group < 8; ++group) {
-            for (int pair = 0; pair < 4; ++pair) sums[index][4 * group + pair] += rows[4 * group] * factors[pair];
-          }
-        }
-      }
+    for (int half = 0; half < halves; ++half) {
+      unpack(registers(kLeft + step * halves + half), instruction.type, left);
+      for (int position = 0; position < positions; ++position)
+        accumulate(&sums[8 * half], left[position], right[position]);
     }
   }
-  for (int index = 0; index < 2 * halves; ++index) {
+  for (int index = 0; index < 2 * halves; index += packed ? 2 : 1) {
     uint32_t* result = registers(kResult + (packed ? index / 2 : index));
-    if (kind == Sums::Saturating) {
+    if (packed) {
       for (int lane = 0; lane < kLanes; ++lane)
-        result[lane] = saturated(sums[index][lane], registers(kAddend + index)[lane]);
-    } else if (!packed) {
-      for (int lane = 0; lane < kLanes; ++lane) put(result, lane, sums[index][lane]);
-    } else if (index % 2 == 1) {
+        result[lane] = narrow(sum_at(index, lane), Kind::F16) | narrow(sum_at(index + 1, lane), Kind::F16) << 16;
+    } else if (kind == Sums::Saturating) {
       for (int lane = 0; lane < kLanes; ++lane)
-        result[lane] = narrow(sums[index - 1][lane], Kind::F16) | narrow(sums[index][lane], Kind::F16) << 16;
+        result[lane] = saturated(sum_at(index, lane), registers(kAddend + index)[lane]);
+    } else {
+      for (int lane = 0; lane < kLanes; ++lane) put(result, lane, sum_at(index, lane));
     }
   }
 }

@@ -38,9 +38,9 @@ void load_lanes(Warp& warp, const Instruction& instruction, LaneMask mask) {
 template <typename T, typename Held>
 void load_parameter(Warp& warp, const Instruction& instruction, LaneMask mask) {
   if (mask != kAllLanes) return load_lanes<T, Held>(warp, instruction, mask);
-  const Held value = read_as<T>(warp.block().launch->parameters.data() + instruction.immediate);
+  const T value = read_as<T>(warp.block().launch->parameters.data() + instruction.immediate);
   uint32_t* destination = warp[instruction.operands[0]];
-  for (int lane = 0; lane < kLanes; ++lane) put(destination, lane, value);
+  for (int lane = 0; lane < kLanes; ++lane) put<Held>(destination, lane, value);
 }
 
 template <typename T>

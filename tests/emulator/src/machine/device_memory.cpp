@@ -60,7 +60,7 @@ uint64_t reserve_addresses(uint64_t bytes) {
   if (arena_count == 0 || next + span > arenas[arena_count - 1].end) {
     const uint64_t size = std::max(kArenaBytes, span + 2 * kGap);
     void* start = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED || arena_count == arenas.size()) throw Result::OutOfMemory;
+    if (start == MAP_FAILED || arena_count == arenas.size()) decline(Result::OutOfMemory);
     next = reinterpret_cast<uint64_t>(start);
     arenas[arena_count++] = {next, next + size};
     next += kGap + kAlignment;
@@ -93,7 +93,7 @@ Allocation& allocate(uint64_t bytes, int device, Allocation::Origin origin) {
   Allocation allocation{.bytes = bytes, .device = device, .origin = origin};
   if (!allocation.is_host()) allocation.address = reserve_addresses(bytes);
   void* data = nullptr;
-  if (posix_memalign(&data, kAlignment, bytes) != 0) throw Result::OutOfMemory;
+  if (posix_memalign(&data, kAlignment, bytes) != 0) decline(Result::OutOfMemory);
   std::memset(data, 0xff, std::min(bytes, kMostPoisonedBytes));
   allocation.data = static_cast<std::byte*>(data);
   if (allocation.is_host()) allocation.address = reinterpret_cast<uint64_t>(data);

@@ -29,7 +29,7 @@ struct Allocation {
   }
 };
 
-/// Its bytes start as 0xff, which is a NaN in every float type. Throws `Result::OutOfMemory`.
+/// Its bytes start as 0xff, which is a NaN in every float type. It may decline with `OutOfMemory`.
 Allocation& allocate(uint64_t bytes, int device, Allocation::Origin origin);
 Allocation& register_host_memory(void* memory, uint64_t bytes, int device);
 void release(Allocation& allocation);

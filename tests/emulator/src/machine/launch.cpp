@@ -138,9 +138,9 @@ class Multiprocessor {
   Warp::Status blaming(const Warp& warp, Step step) const {
     try {
       return step();
-    } catch (Fault& fault) {
+    } catch (Failure& failure) {
       const Kernel& kernel = warp.kernel();
-      fault.message += text("\n  in %s, block (%u, %u, %u), warp %u, at: %s", kernel.name.c_str(), state_.position.x,
+      failure.fault += text("\n  in %s, block (%u, %u, %u), warp %u, at: %s", kernel.name.c_str(), state_.position.x,
                             state_.position.y, state_.position.z, warp.index(),
                             std::string(kernel.statements[warp.position()]).c_str());
       throw;

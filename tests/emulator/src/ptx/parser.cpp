@@ -1,6 +1,6 @@
 #include <bit>
 #include <cctype>
-#include <cstdlib>
+#include <charconv>
 #include <string>
 
 #include "fault.h"
@@ -93,7 +93,7 @@ class Tokens {
   void read_word() {
     const bool is_directive = text_[position_++] == '.';  // `.reg.b32` is two directives.
     while (position_ < text_.size()) {
-      if (is_word_character(text_[position_]) && !(is_directive && text_[position_] == '.')) {
+      if (is_word_character(text_[position_]) && (!is_directive || text_[position_] != '.')) {
         ++position_;
       } else if (at("::")) {
         position_ += 2;
@@ -117,10 +117,10 @@ class Parser {
     while (!tokens_.peek().empty()) {
       if (tokens_.accept(".version")) {
         const std::string_view version = tokens_.next();
-        module.version = std::atoi(version.data()) * 10 + version.back() - '0';
+        module.version = leading_number(version) * 10 + leading_number(version.substr(version.find('.') + 1));
       } else if (tokens_.accept(".target")) {
         if (!tokens_.peek().starts_with("sm_")) tokens_.refuse();
-        module.target = std::atoi(tokens_.peek().data() + 3);
+        module.target = leading_number(tokens_.peek().substr(3));
         module.exact_target = tokens_.peek().ends_with('a');
         tokens_.skip_line();
       } else if (tokens_.accept(".address_size")) {
@@ -266,7 +266,7 @@ class Parser {
       do item.statement.operands.push_back(operand());
       while (tokens_.accept(","));
     }
-    item.statement.text = {start, tokens_.peek().data()};
+    item.statement.text = {start, static_cast<size_t>(tokens_.peek().data() - start)};
     tokens_.expect(";");
     return item;
   }
@@ -305,15 +305,16 @@ class Parser {
     if (digits.empty() || !is_digit(digits.front())) tokens_.refuse();
     tokens_.next();
     const int prefix = digits.size() > 2 && digits[0] == '0' ? std::tolower(digits[1]) : 0;
-    const auto hexadecimal = [&] { return std::strtoull(digits.data() + 2, nullptr, 16); };
-    if (prefix == 'f') return {.form = Form::Single, .value = hexadecimal() ^ (uint64_t{negative} << 31)};
-    if (prefix == 'd') return {.form = Form::Double, .value = hexadecimal() ^ (uint64_t{negative} << 63)};
+    const auto after_prefix = [&](int base) { return leading_number(digits.substr(2), base); };
+    if (prefix == 'f') return {.form = Form::Single, .value = after_prefix(16) ^ (uint64_t{negative} << 31)};
+    if (prefix == 'd') return {.form = Form::Double, .value = after_prefix(16) ^ (uint64_t{negative} << 63)};
     if (digits.find('.') != std::string_view::npos) {
-      const double magnitude = std::strtod(digits.data(), nullptr);
+      const double magnitude = std::stod(std::string(digits));
       return {.form = Form::Double, .value = std::bit_cast<uint64_t>(negative ? -magnitude : magnitude)};
     }
-    const uint64_t magnitude =
-        prefix == 'b' ? std::strtoull(digits.data() + 2, nullptr, 2) : std::strtoull(digits.data(), nullptr, 0);
+    const uint64_t magnitude = prefix == 'x'   ? after_prefix(16)
+                               : prefix == 'b' ? after_prefix(2)
+                                               : leading_number(digits, digits.front() == '0' ? 8 : 10);
     return {.form = Form::Integer, .value = negative ? -magnitude : magnitude};
   }
 
@@ -325,6 +326,12 @@ class Parser {
 }  // namespace
 
 Module parse(std::string_view text) { return Parser(text).module(); }
+
+uint64_t leading_number(std::string_view text, int base) {
+  uint64_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number, base);
+  return number;
+}
 
 uint64_t literal_bits(const Operand& literal, Type type) {
   if (literal.form == Form::Single && type.kind == Kind::F64)

@@ -78,6 +78,9 @@ struct Module {
 
 Module parse(std::string_view text);
 
+/// The number that the text starts with, or zero.
+uint64_t leading_number(std::string_view text, int base = 10);
+
 /// The bits of a literal as a value of `type`.
 uint64_t literal_bits(const Operand& literal, Type type);
 
