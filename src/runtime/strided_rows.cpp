@@ -32,7 +32,7 @@ void StridedRows::simplify() {
 StridedRows rows_along(int axis, const Shape& shape, const Strides& source, const Strides& target) {
   StridedRows rows;
   for (int k = 0; k < std::ssize(shape); ++k)
-    (k == axis ? rows.along : rows.across.emplace_back()) = {shape[k], source[k], target[k]};
+    (k == axis ? rows.along : rows.across.emplace_back()) = StridedRows::Axis{shape[k], source[k], target[k]};
   rows.simplify();
   return rows;
 }
