@@ -44,6 +44,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     for name, meaning in MARKERS.items():
         config.addinivalue_line("markers", f"{name}: {meaning}")
+    if hasattr(config, "workerinput") and config.getoption("device") == "cuda":
+        return  # NVRTC takes most of such a run, so parallel workers share the cache that they inherit.
     # An empty disk cache, before any test imports Thor: tests count compilations.
     cache = tempfile.mkdtemp(prefix="thor-test-cache-")
     os.environ["THOR_CACHE_DIR"] = cache

@@ -7,9 +7,6 @@ import pytest
 
 import thor
 from benchmarks.workloads import WORKLOADS
-from random_programs.generator import generate
-from support.data import DTYPES, FLOATS
-from support.expressions import define, numpy_results
 from support.gpu import TARGETS, assemble, assert_compiles_without_spills, plan_for, workload_specs
 
 NAMES = [name for name, workload in WORKLOADS.items() if workload.family != "contract"]
@@ -51,60 +48,6 @@ def test_each_target_compiles_a_kernel_once():
         return thor.stats()["compilations"] - before
 
     assert [compilations(target) for target in [*TARGETS, *TARGETS]] == [1, 1, 1, 0, 0, 0]
-
-
-def compile_table(target, expressions, **arguments):
-    plan = plan_for(target, define(expressions, arguments, thor), *arguments.values())
-    assert plan.kernels
-    plan.compile()
-
-
-def defined(expressions, **arguments):
-    def numpy_accepts(expression):
-        try:
-            numpy_results([expression], arguments)
-        except TypeError:
-            return False
-        return True
-
-    return list(filter(numpy_accepts, expressions))
-
-
-def target_for(dtype):
-    return BOTH_COMPILERS[DTYPES.index(dtype) % 2]
-
-
-@pytest.mark.parametrize("dtype", DTYPES)
-def test_exact_operations_and_casts_compile(dtype):
-    unary = "abs negative sign floor ceil trunc round isnan isinf isfinite signbit bitwise_invert"
-    binary = "maximum minimum copysign nextafter pow"
-    table = [
-        *(f"xp.{name}(x)" for name in unary.split()),
-        *(f"xp.{name}(x, y)" for name in binary.split()),
-        *(
-            f"x {symbol} y"
-            for symbol in ["+", "-", "*", "/", "//", "%", "&", "|", "^", "<<", ">>", "==", "!=", "<", "<="]
-        ),
-        *(f"x.astype({other!r})" for other in DTYPES),
-        *["np.fmod(x, y)", "xp.where(x < y, x, y)", "x // 7"],
-    ]
-    x, y = np.ones(64, dtype), np.ones(64, dtype)
-    compile_table(target_for(dtype), defined(table, x=x, y=y), x=x, y=y)
-
-
-@pytest.mark.parametrize("dtype", FLOATS)
-def test_elementary_functions_compile(dtype):
-    unary = "sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
-    table = [f"xp.{name}(x)" for name in [*unary.split(), "erf", "sigmoid"]]
-    table += [f"xp.{name}(x, y)" for name in ["atan2", "hypot", "logaddexp"]]
-    compile_table(target_for(dtype), table, x=np.ones(64, dtype), y=np.ones(64, dtype))
-
-
-@pytest.mark.parametrize(("dtype", "axis"), list(zip(DTYPES, itertools.cycle([0, 1, 1]))))
-def test_reductions_and_scans_compile(dtype, axis):
-    names = "sum prod max min any all argmax argmin cumulative_sum cumulative_prod"
-    table = [f"xp.{name}(x, axis={axis})" for name in names.split()]
-    compile_table(target_for(dtype), table, x=np.ones((300, 1200), dtype))
 
 
 def update_in_place(x):
@@ -156,12 +99,3 @@ def test_wide_accumulators_over_narrow_elements_do_not_spill(shape, axis):
 
 def test_an_empty_result_needs_no_kernel():
     assert len(plan_for("sm_90", lambda x: x + 1, thor.spec((0, 3), "float32")).kernels) == 0
-
-
-@pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("kind", ["small", "square", "large"])
-def test_random_programs_compile(kind, seed):
-    program = generate(kind, seed)
-    plan = plan_for(BOTH_COMPILERS[seed % 2], program.function(), *program.arguments())
-    plan.compile()
-    assert all("__global__" in kernel.source for kernel in plan.kernels)

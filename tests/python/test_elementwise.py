@@ -98,14 +98,15 @@ def test_literal_divisors_and_shift_counts(device, rng, dtype):
 @pytest.mark.parametrize("source", DTYPES)
 def test_casts_between_all_dtypes(device, rng, source):
     x, _ = operand_pairs(rng, source, source)
-    arguments = {}
+    arguments, table = {"x": x}, []
     for target in DTYPES:
-        values = x
+        operand = "x"
         if is_float(source) and target in INTEGERS:  # Only a float that the integer holds has a defined cast.
             wide = np.trunc(x.astype(np.float64))
-            values = np.where((wide >= np.iinfo(target).min) & (wide < np.iinfo(target).max + 1), x, x.dtype.type(1))
-        arguments[f"to_{target}"] = values
-    check(device, [f"xp.astype(to_{target}, np.dtype('{target}'))" for target in DTYPES], **arguments)
+            arguments[f"fits_{target}"] = (wide >= np.iinfo(target).min) & (wide < np.iinfo(target).max + 1)
+            operand = f"xp.where(fits_{target}, x, x.dtype.type(1))"
+        table.append(f"xp.astype({operand}, np.dtype('{target}'))")
+    check(device, table, **arguments)
 
 
 @pytest.mark.parametrize("half", ["float16", "bfloat16"])

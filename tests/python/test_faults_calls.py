@@ -158,13 +158,14 @@ def standardize(x):
 
 
 def test_eight_threads_get_the_same_bits(device, rng):
-    arrays = [rng.standard_normal((2003 + k % 2, 257), np.float32) for k in range(8)]
+    columns = 257 if device == "cpu" else 33  # Enough for the CPU to use its own threads too.
+    arrays = [rng.standard_normal((2003 + k % 2, columns), np.float32) for k in range(8)]
     shared = thor.jit(standardize, device=device)  # Not yet traced: the threads race for that too.
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(shared, arrays * 4))
     alone = thor.jit(standardize, device=device)
-    for x, result in zip(arrays * 4, results, strict=True):
-        assert_same(result, alone(x))
+    for result, answer in zip(results, [alone(x) for x in arrays] * 4, strict=True):
+        assert_same(result, answer)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

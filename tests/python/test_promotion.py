@@ -5,7 +5,7 @@ import pytest
 
 import thor
 from support.compare import assert_same
-from support.data import DTYPES, INTEGERS, operand_pairs
+from support.data import DTYPES, INTEGERS, operand_and_partners, operand_pairs
 from support.expressions import check, check_where_defined
 
 NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != "bfloat16"]
@@ -13,20 +13,16 @@ NUMPY_DTYPES = [dtype for dtype in DTYPES if dtype != "bfloat16"]
 
 @pytest.mark.parametrize("left", DTYPES)
 def test_every_pair_of_dtypes_promotes_as_in_numpy(device, rng, left):
-    arguments, table = {}, []
-    for right in DTYPES:
-        arguments[f"x_{right}"], arguments[right] = operand_pairs(rng, left, right)
-        table += [f"x_{right} {symbol} {right}" for symbol in ("+", "/", "<", "|")]
-    check_where_defined(device, table, **arguments)
+    x, partners = operand_and_partners(rng, left, DTYPES)
+    table = [f"x {symbol} {right}" for right in partners for symbol in ("+", "/", "<", "|")]
+    check_where_defined(device, table, x=x, **partners)
 
 
 @pytest.mark.parametrize("left", ["bool", "int8", "uint64", "float16"])
 def test_selecting_and_joining_promote_too(device, rng, left):
-    arguments, table = {}, []
-    for right in ("bool", "uint8", "int64", "float32"):
-        arguments[f"x_{right}"], arguments[right] = operand_pairs(rng, left, right)
-        table += [f"xp.where({right} > 0, x_{right}, {right})", f"xp.concat([x_{right}, {right}])"]
-    check(device, table, **arguments)
+    x, partners = operand_and_partners(rng, left, ["bool", "uint8", "int64", "float32"])
+    table = [f"xp.where({right} > 0, x, {right})" for right in partners]
+    check(device, table + [f"xp.concat([x, {right}])" for right in partners], x=x, **partners)
 
 
 def test_signed_and_unsigned_64_bit_integers_compare_exactly(device):

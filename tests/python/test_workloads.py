@@ -1,4 +1,4 @@
-"""The benchmark workloads are right (at full size, unless emulated) and fuse within their budgets, and compilations stay bounded."""
+"""The benchmark workloads are right and fuse within their budgets, and compilations stay bounded."""
 
 import numpy as np
 import pytest

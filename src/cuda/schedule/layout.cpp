@@ -107,7 +107,8 @@ class LayoutChooser {
     }
     // A scan synchronises its team at every turn, which costs a warp no barrier.
     const Dim for_length = std::min<Dim>(ceil_div(count, usual_steps), has_scan(nest_) ? kWarpSize : kUsualBlockSize);
-    const Dim for_occupancy = std::min<Dim>({threads_for_each_row(), ceil_div(count, usual_steps), largest_block()});
+    const auto spare = static_cast<Dim>(std::bit_floor<uint64_t>(threads_for_each_row()));
+    const Dim for_occupancy = std::min<Dim>({spare, ceil_div(count, usual_steps), largest_block()});
     return neighbours(loop, team_of(std::max(for_length, for_occupancy)), 0, largest_block());
   }
 

@@ -28,6 +28,7 @@ struct TileLayout {
     kernel::LoopId loop = 0;
     int size = 1;   ///< A power of two.
     int lanes = 1;  ///< When neighbouring threads move along this side.
+    int strip = 1;  ///< How far they then go before they turn to the next line.
   };
   Side along;                  ///< The last row, which the first store runs along.
   Side across;                 ///< The row that the `turned` accesses run along.

@@ -11,6 +11,7 @@ using namespace kernel;
 namespace {
 
 constexpr int kSectorBytes = 32;
+constexpr int kCacheLineBytes = 128;
 constexpr int kLargestTile = 64 * 64;
 /// Bounds on what one block holds in shared memory, and on one thread's code in additions.
 constexpr int kMaxTurnedBytes = 16 * 1024;
@@ -69,6 +70,8 @@ std::optional<Layout> tile_layout(const Nest& nest, const std::vector<Access>& a
   Dim blocks = exprs.iterations(loop_set(nest.rows) & ~only(tile.along.loop) & ~only(tile.across.loop));
   for (TileLayout::Side* edge : {&tile.along, &tile.across}) {
     edge->lanes = std::min({edge->lanes, edge->size, each});
+    // A cache line: in a longer run, the threads of a warp would meet in the same banks whatever the padding.
+    edge->strip = std::min(edge->size, std::max(kWarpSize, kCacheLineBytes / size_of(largest->dtype)));
     blocks *= ceil_div(exprs.extent(edge->loop), edge->size);
   }
   return Layout{tile, blocks};

@@ -12,9 +12,14 @@ namespace {
 
 using Side = TileLayout::Side;
 
+/// Where a cell lies on `side` and on the `other`, when cells are counted in strips along `side`.
+std::pair<int, int> position_of(int cell, const Side& side, const Side& other) {
+  return {cell % side.strip + cell / (side.strip * other.size) * side.strip, cell / side.strip % other.size};
+}
+
 /// How many turns shared memory takes to serve a warp whose threads move along `side`. Cells are `step` elements apart
 /// along it, and `line_step` from one line to the next.
-int bank_conflicts(const Side& side, int step, int line_step, int element_bytes) {
+int bank_conflicts(const Side& side, const Side& other, int step, int line_step, int element_bytes) {
   constexpr int kBanks = 32;
   const int threads = std::min(kWarpSize, 4 * kBanks / element_bytes);
   int worst = 1;
@@ -22,8 +27,8 @@ int bank_conflicts(const Side& side, int step, int line_step, int element_bytes)
     std::array<int, kBanks> requests{};
     std::vector<int> words;
     for (int thread = 0; thread < threads; ++thread) {
-      const int cell = thread * side.lanes + lane;
-      const int word = (cell % side.size * step + cell / side.size * line_step) * element_bytes / 4;
+      const auto [place, line] = position_of(thread * side.lanes + lane, side, other);
+      const int word = (place * step + line * line_step) * element_bytes / 4;
       if (std::ranges::find(words, word) != words.end()) continue;
       words.push_back(word);
       worst = std::max(worst, ++requests[word % kBanks]);
@@ -44,8 +49,8 @@ TileShape padded_shape(const TileLayout& layout, int element_bytes) {
   const Side& line = along_is_longer ? layout.along : layout.across;
   const Side& column = along_is_longer ? layout.across : layout.along;
   const auto conflicts = [&](int pitch) {
-    const int in_lines = bank_conflicts(line, 1, pitch, element_bytes);
-    const int in_columns = bank_conflicts(column, pitch, 1, element_bytes);
+    const int in_lines = bank_conflicts(line, column, 1, pitch, element_bytes);
+    const int in_columns = bank_conflicts(column, line, pitch, 1, element_bytes);
     return std::pair(std::max(in_lines, in_columns), in_lines + in_columns);
   };
   int pitch = line.size;
@@ -138,13 +143,18 @@ class TileEvaluator final : public SectionEvaluator {
     const bool is_along = side.loop == layout_.along.loop;
     const Side& other = is_along ? layout_.across : layout_.along;
     const Value own = builder.mul(to_index(builder.special(Opcode::ThreadId)), integer(side.lanes));
+    const auto bits = [&](int below, int count) {
+      const Value shifted = builder.apply(Opcode::Shr, {own, integer(std::countr_zero<unsigned>(below))});
+      return builder.apply(Opcode::And, {shifted, integer(count - 1)});
+    };
+    // As `position_of`. Every size is a power of two, so a thread's position and a step's add up.
+    const Value own_strip = bits(side.strip * other.size, side.size / side.strip);
+    const Value own_place = builder.add(bits(1, side.strip), builder.mul(own_strip, integer(side.strip)));
     const int at_once = kUsualBlockSize * side.lanes;
     for (int step = 0; step < side.size * other.size / at_once; ++step) {
-      const int passed = step * at_once;
-      const Value place =
-          builder.add(builder.apply(Opcode::And, {own, integer(side.size - 1)}), integer(passed % side.size));
-      const Value line = builder.add(builder.apply(Opcode::Shr, {own, integer(std::countr_zero<unsigned>(side.size))}),
-                                     integer(passed / side.size));
+      const auto [places_passed, lines_passed] = position_of(step * at_once, side, other);
+      const Value place = builder.add(own_place, integer(places_passed));
+      const Value line = builder.add(bits(side.strip, other.size), integer(lines_passed));
       along_place_ = is_along ? place : line;
       across_place_ = is_along ? line : place;
       enter(other.loop, 1, line);

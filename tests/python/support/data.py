@@ -61,6 +61,17 @@ def operand_pairs(rng, left, right):
     ]
 
 
+def operand_and_partners(rng, left, rights):
+    """As `operand_pairs`, but one left operand serves every right one, so that their results can share a kernel."""
+    lefts, period = special_values(left), max(special_values(right).size for right in rights)
+
+    def completed(head, dtype):
+        return np.concatenate([head, random_values(rng, 1543 - head.size, dtype)])
+
+    heads = {right: np.tile(np.resize(special_values(right), period), lefts.size) for right in rights}
+    return completed(np.repeat(lefts, period), left), {right: completed(head, right) for right, head in heads.items()}
+
+
 def _inside(values, shape, index):
     view = np.ones(shape, values.dtype)[(*index, ...)]
     view[...] = values

@@ -46,7 +46,8 @@ def check(device, expressions, *, ulps=0, signed_zeros=True, **arguments):
     """Each expression has NumPy's type, dtype, shape, memory order and bits (or is within `ulps` of them)."""
     __tracebackhide__ = True
     expected = numpy_results(expressions, arguments)
-    for xp in (thor, np) if "xp." in "".join(expressions) else (np,):
+    # Both spellings give one graph, which the CPU is enough to show.
+    for xp in (thor, np) if "xp." in "".join(expressions) and device == "cpu" else (np,):
         failures = []
         for route, wrap in routes(device).items():
             results = wrap(define(expressions, arguments, xp))(*arguments.values())

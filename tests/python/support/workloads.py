@@ -2,24 +2,25 @@
 
 import numpy as np
 
+# Each workload of one kernel keeps the very kernel of its full size.
 REDUCED_SHAPES = {
     "polynomial": [(40_000,)] * 4,
-    "bias_gelu": [(24, 3072), (3072,)],
-    "swiglu": [(16, 8192)],
+    "bias_gelu": [(32, 3072), (3072,)],
+    "swiglu": [(24, 8192)],
     "black_scholes": [(70_000,)] * 3,
     "haversine": [(40_000,)] * 4,
     "adamw": [(70_000,)] * 4,
-    "normalize_images": [(2, 112, 112, 3), (3,), (3,)],
-    "rotary": [(2, 4, 128, 128), (128, 64), (128, 64)],
+    "normalize_images": [(2, 128, 128, 3), (3,), (3,)],
+    "rotary": [(2, 6, 128, 128), (128, 64), (128, 64)],
     "heat_step": [(258, 258)],
     "symmetrize": [(312, 312)],
     "softmax": [(64, 1024)],
     "residual_layer_norm": [(64, 768), (64, 768), (768,), (768,)],
     "rms_norm_half": [(16, 4096), (4096,)],
-    "cross_entropy": [(128, 4097), (128, 1)],
+    "cross_entropy": [(176, 16_411), (176, 1)],
     "standardize_columns": [(20_000, 50)],
     "huber_loss": [(400_000,)] * 2,
-    "nearest_centroid": [(2000, 16), (64, 16)],
+    "nearest_centroid": [(45_000, 16), (64, 16)],
     "gravity": [(512, 3), (512,)],
     "price_paths": [(128, 512)],
 }
