@@ -23,6 +23,8 @@ REDUCED_SHAPES = {
     "nearest_centroid": [(45_000, 16), (64, 16)],
     "gravity": [(512, 3), (512,)],
     "price_paths": [(128, 512)],
+    "mlp": [(72, 136), (136, 264), (264,), (264, 136)],
+    "causal_attention": [(2, 200, 64)] * 3,
 }
 
 
