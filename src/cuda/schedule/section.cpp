@@ -1,7 +1,5 @@
 #include "cuda/schedule/section.h"
 
-#include <bit>
-
 #include "support/arithmetic.h"
 #include "support/error.h"
 
@@ -44,13 +42,11 @@ std::vector<Value> SectionEvaluator::starts_of(Value item, const std::vector<Axi
   for (size_t k = axes.size(); k-- > 0;) {
     Value place = item;
     if (k > 0) {
-      auto& [length, divisor] = axis_lengths_[axes[k].loop];
-      if (!length) {
-        const Dim count = length_of(axes[k]);
-        length = parameters.integer(count, index_dtype);
-        divisor = make_divisor(count);
-      }
-      item = divide_by(divisor, item);
+      const LoopId loop = axes[k].loop;
+      if (const Dim count = length_of(axes[k]); !axis_lengths_.contains(loop))
+        axis_lengths_.insert({loop, {parameters.integer(count, index_dtype), {parameters, count, index_dtype}}});
+      const auto& [length, divisor] = axis_lengths_.at(loop);
+      item = divisor.divide(builder, item);
       place = builder.sub(place, builder.mul(item, length));
     }
     starts[k] = builder.mul(place, integer(axes[k].vectors.lanes));
@@ -86,27 +82,9 @@ Value SectionEvaluator::bind_vector(const Range& range, const Vectors& vectors, 
 void SectionEvaluator::run_reduction(ExprId /*reduction*/) { throw InternalError("a map holds a reduction"); }
 Value SectionEvaluator::step_scan(ExprId /*scan*/) { throw InternalError("a map holds a scan"); }
 
-// With s = ceil(log2(d)) and m = floor(2^w * (2^s - d) / d) + 1, n / d is (high(m * n) + n) >> s (Granlund and
-// Montgomery). The sum cannot overflow, since n is below 2^(w - 1).
-SectionEvaluator::Divisor SectionEvaluator::make_divisor(Dim divisor) {
-  const DType bits = index_dtype == DType::I32 ? DType::U32 : DType::U64;
-  const auto wide = static_cast<uint64_t>(divisor);
-  const auto shift = static_cast<int>(std::bit_width(wide - 1));
-  const __uint128_t excess = (__uint128_t{1} << shift) - wide;
-  const auto multiplier = static_cast<uint64_t>((excess << (8 * size_of(bits))) / wide + 1);
-  return {parameters.scalar({bits, multiplier}), parameters.integer(shift, bits)};
-}
-
-Value SectionEvaluator::divide_by(const Divisor& divisor, Value dividend) {
-  const Value bits = builder.bitcast(to_index(dividend), builder.type(divisor.multiplier).dtype);
-  const Value sum = builder.add(builder.apply(Opcode::MulHigh, {bits, divisor.multiplier}), bits);
-  return builder.bitcast(builder.apply(Opcode::Shr, {sum, divisor.shift}), index_dtype);
-}
-
 Value SectionEvaluator::divide(ExprId quotient, Value dividend) {
-  Divisor& divisor = divisors_[quotient];
-  if (!divisor.multiplier) divisor = make_divisor(exprs[quotient].number);
-  return divide_by(divisor, dividend);
+  const auto known = divisors_.try_emplace(quotient, parameters, exprs[quotient].number, index_dtype).first;
+  return known->second.divide(builder, dividend);
 }
 
 }  // namespace thor::cuda

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "cuda/schedule/divisor.h"
 #include "cuda/schedule/layout.h"
 #include "cuda/schedule/shared_memory.h"
 #include "nest/evaluator.h"
@@ -82,13 +83,6 @@ class SectionEvaluator : public kernel::Evaluator {
   int alignment(const kernel::Memory& memory, DType dtype, const kernel::Index& index) const override;
 
  private:
-  /// A divisor, passed as a multiplier and a shift: a GPU takes some twenty instructions to divide.
-  struct Divisor {
-    kernel::Value multiplier;
-    kernel::Value shift;
-  };
-  Divisor make_divisor(Dim divisor);
-  kernel::Value divide_by(const Divisor& divisor, kernel::Value dividend);
   Dim length_of(const Axis& axis) const;
 
   /// The lanes for which `access` and the rest of its bundle are one run of memory here; zero if they are not.
