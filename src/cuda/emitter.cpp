@@ -89,6 +89,7 @@ class Emitter {
   }
 
   std::string run_as_method() {
+    is_method_ = true;
     ++depth_;
     emit_body(kernel_.body);
     return code_;
@@ -323,11 +324,15 @@ class Emitter {
   void emit_load(Value value, const Instruction& load) {
     const DType element = load.type.dtype;
     const Value mask = operand_or_none(load, 2);
+    // A member cannot be `__restrict__`, as a kernel's parameter is, so a method must say which memory never changes.
+    const Instruction& buffer = kernel_[load.operands[0]];
+    const bool is_constant = is_method_ && buffer.opcode == Opcode::Buffer && buffer.immediates[1] == kernel::kReadOnly;
+    const auto fetch = [&](const std::string& pointer) { return format(is_constant ? "__ldg({})" : "*{}", pointer); };
     Lanes elements;
     for (const Piece& piece : pieces_of(load, mask, load.immediates[0])) {
       Lanes singly;
       for (int index = 0; index < piece.count(); ++index) {
-        const std::string read = "*" + piece.addresses[index];
+        const std::string read = fetch(piece.addresses[index]);
         singly.push_back(mask ? format("{} ? {} : {}", piece.conditions[index], read, literal({element, 0})) : read);
       }
       if (piece.count() == 1) {
@@ -336,7 +341,7 @@ class Emitter {
       }
       const Packet packet(element, piece.count());
       const std::string name = format("v{}_packet{}", value.id, piece.first);
-      const std::string whole = format("*(const {}*){}", packet.type(), piece.addresses[0]);
+      const std::string whole = fetch(format("(const {}*){}", packet.type(), piece.addresses[0]));
       if (mask) {
         line("{} {} = {};", packet.type(), name, "{}");
         line("if ({}) {} = {};", piece.is_whole(), name, whole);
@@ -372,6 +377,7 @@ class Emitter {
   std::vector<Lanes> lanes_;
   std::string code_;
   size_t depth_ = 1;
+  bool is_method_ = false;
 };
 
 }  // namespace
