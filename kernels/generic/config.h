@@ -1,9 +1,11 @@
 #pragma once
 
-// How scans and sorts are compiled for a GPU with no backend. Every block fits in 48 KiB of shared memory.
+// How the templates are compiled for a GPU with no backend. Every block fits in 48 KiB of shared memory.
 
 namespace thor {
 
+/// The most that a block may have. It sizes the tiles of GEMM and attention.
+constexpr int kSharedBytesPerBlock = 48 << 10;
 /// The consecutive elements of a row that a thread holds. An odd number keeps threads in different banks.
 constexpr int kTileItems = 9;
 /// The most threads that sort one row in shared memory. Longer rows take the radix sort.

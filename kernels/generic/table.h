@@ -7,6 +7,7 @@ namespace thor {
 
 /// For a GPU with no backend.
 constexpr Tuning kTuning = {
+    .shared_bytes_per_block = kSharedBytesPerBlock,
     .tile_items = kTileItems,
     .largest_sort_team = kLargestSortTeam,
     .radix_items = kRadixItems,

@@ -9,7 +9,7 @@ namespace thor {
 constexpr Tuning kTuning = {
     .multiprocessors = 128,
     .threads_per_multiprocessor = 1536,
-    .shared_bytes_per_block = 99 << 10,
+    .shared_bytes_per_block = kSharedBytesPerBlock,
     .cache_bytes = 48 << 20,
     .launch_bytes = 4e6,
     .bytes_per_addition = 0.05,

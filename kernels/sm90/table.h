@@ -9,7 +9,7 @@ namespace thor {
 constexpr Tuning kTuning = {
     .multiprocessors = 132,
     .threads_per_multiprocessor = 2048,
-    .shared_bytes_per_block = 227 << 10,
+    .shared_bytes_per_block = kSharedBytesPerBlock,
     .cache_bytes = 50 << 20,
     .launch_bytes = 8e6,
     .bytes_per_addition = 0.1,

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "cuda/contraction/contract.h"
 #include "cuda/emitter.h"
 #include "cuda/nvrtc.h"
 #include "cuda/routines/plain.h"
@@ -49,6 +50,11 @@ class CudaBackend final : public Backend {
     if (sections.size() == 1)
       if (std::optional<Schedule> plain = schedule_if_plain(architecture(sm_), sections[0])) return *std::move(plain);
     return schedule_for_gpu(sections, options, architecture(sm_).tuning(), *this);
+  }
+
+  Schedule contract(const kernel::Nest& nest, const CompileOptions& options) const override {
+    if (std::optional<Schedule> tiled = schedule_with_templates(nest, sm_, options)) return *std::move(tiled);
+    return Backend::contract(nest, options);
   }
 
   Schedule sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) const override {
