@@ -15,11 +15,7 @@ from kernels.generator.sources import instances as listed_instances
 from support.compare import assert_close
 from support.gpu import TARGETS, assert_compiles_without_spills, plan_for, workload_specs
 from support.templates import architecture, attention, check_exact, in_float64, operands, product, run
-
-REDUCED = {
-    "mlp": lambda x, w1, b1, w2: [x[:72, :136], 2 * w1[:136, :520], b1[:520], w2[:520, :136]],
-    "causal_attention": lambda *arrays: [x[:2, :200] for x in arrays],
-}
+from support.workloads import reduced_inputs
 
 
 @pytest.mark.cuda
@@ -27,7 +23,7 @@ REDUCED = {
 @pytest.mark.parametrize("name", [name for name, workload in WORKLOADS.items() if workload.family == "contract"])
 def test_a_reduced_workload_is_right_and_within_its_kernel_budget(name, dtype):
     workload = WORKLOADS[name]
-    inputs = [np.ascontiguousarray(x, dtype) for x in REDUCED[name](*workload.inputs())]
+    inputs = [x.astype(dtype) for x in reduced_inputs(workload)]
     result, used = run(lambda *arrays: workload.fn(thor, *arrays), *inputs)
     assert find_fault([result], [in_float64(lambda *x: workload.fn(float64_numpy().xp, *x), *inputs)], [dtype]) == ""
     assert len(plan_for(architecture("cuda"), lambda *x: workload.fn(thor, *x), *inputs).kernels) <= workload.kernels
