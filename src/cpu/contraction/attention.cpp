@@ -21,12 +21,8 @@ using kernel::ExprKind;
 using kernel::Mask;
 using kernel::Opcode;
 
-Dim knob(const char* name, Dim usual) {
-  const char* text = std::getenv(name);
-  return text ? std::atoll(text) : usual;
-}
 /// The keys whose scores are held at once: a multiple of every tile's rows and lanes.
-const Dim kKeyBlock = knob("KB", 96);
+constexpr Dim kKeyBlock = 48;
 
 /// A load in the score that is contiguous along the keys, and so is transposed a block at a time.
 struct TurnedLoad {

@@ -6,6 +6,7 @@ namespace thor::cpu {
 namespace {
 
 constexpr int kCacheLine = 64;
+constexpr int64_t kStepsAhead = 8;
 /// Narrow integers get no more, so that a square of vectors can still be transposed in registers.
 constexpr int kMostLanes = 16;
 
@@ -40,8 +41,8 @@ std::vector<Value> multiply_tile(kernel::Builder& builder, RegisterTile tile, co
     for (int first = 0; first < tile.width(); first += tile.lanes) {
       const Value offset = builder.add(start, builder.integer(first));
       vectors.push_back(builder.load(right.buffer, offset, tile.lanes, product.mask));
-      if (product.ahead && first * size_of(dtype) % kCacheLine == 0)
-        builder.prefetch(right.buffer, builder.add(offset, product.ahead), product.prefetch_level);
+      if (product.prefetches && first * size_of(dtype) % kCacheLine == 0)
+        builder.prefetch(right.buffer, builder.add(offset, builder.integer(kStepsAhead * tile.width())), 1);
     }
     auto sum = sums.begin();
     for (int row = 0; row < tile.rows; ++row) {

@@ -32,12 +32,11 @@ struct Matrix {
 };
 
 struct TileProduct {
-  Matrix left;      ///< Its elements are broadcast, a line for each row of the tile.
-  Value last_line;  ///< Rows beyond it repeat it.
-  Matrix right;     ///< Its lines are the tile's lanes, and so lie side by side.
-  Value mask;       ///< If present, the lines of `right` that exist, for a tile of one vector.
-  Value ahead;      ///< If present, how many elements of `right` ahead to prefetch, to `prefetch_level`.
-  int prefetch_level = 1;
+  Matrix left;              ///< Its elements are broadcast, a line for each row of the tile.
+  Value last_line;          ///< Rows beyond it repeat it.
+  Matrix right;             ///< Its lines are the tile's lanes, and so lie side by side.
+  Value mask;               ///< If present, the lines of `right` that exist, for a tile of one vector.
+  bool prefetches = false;  ///< For a packed `right` that comes from the second-level cache.
   Value depth;
 };
 

@@ -14,10 +14,6 @@ namespace thor::cpu {
 namespace {
 
 using kernel::Opcode;
-Dim knob(const char* name, Dim usual) {
-  const char* text = std::getenv(name);
-  return text ? std::atoll(text) : usual;
-}
 
 /// The results that one task of the second stage adds up.
 constexpr Dim kCombinedResults = 2048;
@@ -185,9 +181,7 @@ class Product final : public Blocks {
     builder.loop(builder.integer(0), middle, width, [&](Value column) {
       TileProduct product = across;
       product.right.offset = builder.add(across.right.offset, builder.mul(column, across.right.line_pitch));
-      if (const Dim ahead = is_packed ? knob("AHEAD", 8) : knob("SAHEAD", 0))
-        product.ahead = builder.integer(ahead * tile_.width());
-      product.prefetch_level = is_packed ? 1 : knob("SLEVEL", 2);
+      product.prefetches = is_packed;
       add_tile(tile_, multiply_tile(builder, tile_, product), block.is_first, sums, column);
     });
     if (is_packed && tile_.vectors == 1) return;

@@ -12,22 +12,17 @@
 namespace thor::cpu {
 namespace {
 
-Dim knob(const char* name, Dim usual) {
-  const char* text = std::getenv(name);
-  return text ? std::atoll(text) : usual;
-}
-
 /// The packed block of the right operand stays in the second-level cache while the rows stream past it.
-const Dim kBlockBytes = knob("BLOCK", 448) << 10;
-const Dim kDeepestBlock = knob("KC", 512);
+constexpr Dim kBlockBytes = 448 << 10;
+constexpr Dim kDeepestBlock = 384;  // For elements of four bytes.
 /// Bounds the partial sums, which wait in scratch memory between blocks of the depth.
 constexpr Dim kTallestBlock = 1536;
 constexpr Dim kWidestBlock = 1024;
 
 /// A right operand is not packed for so few rows that each element is used only once or twice. It is then read a few
 /// long lines at a time, which memory serves best.
-const Dim kFewRows = knob("FEW", 16);
-const Dim kStreamedDepth = knob("SD", 32);
+constexpr Dim kFewRows = 16;
+constexpr Dim kStreamedDepth = 16;
 /// Nor if it is this small, or its lines are this close: packing would change little.
 constexpr Dim kSmallOperandBytes = 32 << 10;
 constexpr Dim kNarrowBytes = 256;
@@ -40,6 +35,7 @@ constexpr Dim kShallowestPart = 2048;
 constexpr double kInPlaceCost = 0.12;  // For each element that comes from beyond the second-level cache.
 constexpr double kScatterCost = 2.5;   // For each result that is not stored with its neighbours.
 constexpr double kRowCost = 12;        // To start the epilogue of one row.
+constexpr double kRestartCost = 60;    // For the prefetcher to find a line that does not follow the last.
 constexpr double kUnitCost = 60;
 
 /// The size, a multiple of `granule`, of equal blocks that are no larger than `largest` allows.
@@ -63,9 +59,11 @@ double cycles_of_unit(const ProductTiling& tiling, Dim rows, Dim columns) {
   const Dim spare = vectors % tile.vectors;
   const double across = static_cast<double>(vectors - spare) / tile.efficiency() +
                         static_cast<double>(spare) / RegisterTile{tile.rows, 1}.efficiency();
+  const bool skips = tiling.right_packing == Packing::None && columns < tiling.columns();
   const double right_cost = tiling.right_packing == Packing::None ? kInPlaceCost : tiling.right.cost_as_panel();
   const double each_step = static_cast<double>(round_up(rows, tile.rows)) * across / 2 +
-                           static_cast<double>(rows) * left_cost(tiling) + static_cast<double>(columns) * right_cost;
+                           static_cast<double>(rows) * left_cost(tiling) + static_cast<double>(columns) * right_cost +
+                           (skips ? kRestartCost : 0);
   return each_step * static_cast<double>(tiling.depth_part) + static_cast<double>(rows) * kRowCost + kUnitCost;
 }
 
