@@ -50,7 +50,7 @@ Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions
   Graph graph = shown("trace", traced);
   graph = shown("fold-constants", fold_constants(graph));  // First: later stages assume that nothing is empty.
   graph = shown("expand-convolutions", expand_convolutions(graph, std::bind_front(&Backend::convolves, &backend)));
-  graph = shown("expand-thin-contractions", expand_thin_contractions(graph));
+  graph = shown("expand-thin-contractions", expand_thin_contractions(graph, model));
   graph = shown("fold-views", fold_views(graph));
   graph = shown("reduce-strength", reduce_strength(graph));
   graph = shown("recognize-attention", recognize_attention(graph, model));  // Before its reductions are split.

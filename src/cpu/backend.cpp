@@ -1,6 +1,7 @@
 #include "cpu/backend.h"
 
 #include <array>
+#include <utility>
 
 #include "cpu/contraction/attention.h"
 #include "cpu/contraction/product.h"
@@ -27,6 +28,7 @@ constexpr CostModel kCostModel{
     .shortest_column_chunk = 32,
     .contraction_tile = 256,
     .widest_attention_head = 1024,
+    .streams_matrix_rows = true,
 };
 
 class CpuBackend final : public Backend {
@@ -45,9 +47,9 @@ class CpuBackend final : public Backend {
     kernel::Features offered = features(isa_);
     offered.fast_math = options.fast_math;
     if (const auto attention = find_attention(nest)) return schedule_attention(*this, nest, *attention, isa_, offered);
-    const auto product = find_contraction(nest);
-    if (!product || product->left_only.empty() || product->right_only.empty()) return Backend::contract(nest, options);
-    return schedule_product(*this, nest, *product, isa_, offered);
+    if (const auto product = find_contraction(nest))
+      if (auto tiled = schedule_product(*this, nest, *product, isa_, offered)) return *std::move(tiled);
+    return Backend::contract(nest, options);
   }
   std::string emit(const kernel::Kernel& kernel) const override { return emit_llvm(kernel, isa_); }
   std::string compile(std::string_view source) const override { return compile_llvm(source, isa_); }

@@ -32,6 +32,8 @@ struct CostModel {
   Dim contraction_tile = 0;
   /// Attention is one kernel if its keys and values have at most this many features.
   Dim widest_attention_head = 0;
+  /// Whether a vector times the rows of a matrix in memory is quicker as a contraction than as a sum down its columns.
+  bool streams_matrix_rows = false;
 };
 
 }  // namespace thor

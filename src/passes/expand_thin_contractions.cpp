@@ -5,15 +5,34 @@
 #include <utility>
 
 #include "ir/contraction_shapes.h"
+#include "ir/layout.h"
 #include "nest/transforms.h"
 #include "passes/rebuild.h"
 
 namespace thor {
 namespace {
 
+constexpr Dim kFewestStreamed = 64;
+
 bool is_thin(const MatrixSizes& sizes) {
   const Dim narrower = std::min(sizes.left, sizes.right);
   return narrower == 1 || sizes.summed == 1 || std::max(narrower, sizes.summed) <= kernel::kShortExtent;
+}
+
+/// Whether it is a vector times a sizeable argument that is contiguous along the result.
+bool weighs_rows(const Graph& graph, const Node& node, const std::vector<Layout>& layouts) {
+  const MatrixSizes sizes = matrix_sizes(graph, node);
+  if (std::min(sizes.left, sizes.right) != 1 ||
+      std::min(sizes.summed, std::max(sizes.left, sizes.right)) < kFewestStreamed)
+    return false;
+  const auto& attrs = node.as<ContractAttrs>();
+  NodeId matrix = node.operands[sizes.left == 1 ? 1 : 0];
+  const int inner = layouts[matrix].order().back();
+  const int label = (sizes.left == 1 ? attrs.right_axes : attrs.left_axes)[inner];
+  const Axes& vector_axes = sizes.left == 1 ? attrs.left_axes : attrs.right_axes;
+  if (layouts[matrix].strides[inner] != 1 || std::ranges::count(vector_axes, label) > 0) return false;
+  while (graph[matrix].op == Op::View) matrix = graph[matrix].operands[0];
+  return graph[matrix].op == Op::Input && !is_narrow_float(node.type.dtype);
 }
 
 NodeId expand(Graph& graph, const Node& node) {
@@ -38,10 +57,12 @@ NodeId expand(Graph& graph, const Node& node) {
 
 }  // namespace
 
-Graph expand_thin_contractions(const Graph& graph) {
-  return rebuild(graph, [](Graph& rebuilt, Node node, NodeId) {
-    if (node.op == Op::Contract && is_thin(matrix_sizes(rebuilt, node))) return expand(rebuilt, node);
-    return rebuilt.append(std::move(node));
+Graph expand_thin_contractions(const Graph& graph, const CostModel& model) {
+  const std::vector<Layout> layouts = estimate_layouts(graph);
+  return rebuild(graph, [&](Graph& rebuilt, Node node, NodeId original) {
+    const bool stays = node.op != Op::Contract || !is_thin(matrix_sizes(rebuilt, node)) ||
+                       (model.streams_matrix_rows && weighs_rows(graph, graph[original], layouts));
+    return stays ? rebuilt.append(std::move(node)) : expand(rebuilt, node);
   });
 }
 

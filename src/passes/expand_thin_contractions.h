@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fusion/cost_model.h"
 #include "ir/graph.h"
 
 namespace thor {
@@ -10,6 +11,6 @@ namespace thor {
 ///   after:   %2 = view %1 (i, j) -> (j) : f32[8, 4]
 ///            %3 = multiply %0, %2 : f32[8, 4]
 ///            %4 = reduce sum %3 axes [1] : f32[8]
-Graph expand_thin_contractions(const Graph& graph);
+Graph expand_thin_contractions(const Graph& graph, const CostModel& model);
 
 }  // namespace thor

@@ -23,6 +23,7 @@ def check(function, *arrays, runs_as=""):
     [
         (13, 21, 9, "packing nothing"),
         (3, 301, 531, "packing nothing"),  # The right operand streams past a few rows.
+        (1, 2100, 77, "packing nothing"),
         (700, 300, 7, "8 x "),
         (151, 1100, 203, "packing one operand"),  # Sums wait between blocks of the depth.
         (1700, 70, 1100, "packing one operand"),

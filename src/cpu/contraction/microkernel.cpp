@@ -6,7 +6,7 @@ namespace thor::cpu {
 namespace {
 
 constexpr int kCacheLine = 64;
-constexpr int64_t kStepsAhead = 8;
+
 /// Narrow integers get no more, so that a square of vectors can still be transposed in registers.
 constexpr int kMostLanes = 16;
 
@@ -31,6 +31,7 @@ std::vector<RegisterTile> register_tiles(Isa isa, DType dtype) {
 std::vector<Value> multiply_tile(kernel::Builder& builder, RegisterTile tile, const TileProduct& product) {
   const Matrix& left = product.left;
   const Matrix& right = product.right;
+  const Prefetch& prefetch = product.prefetch;
   const DType dtype = builder.type(right.buffer).dtype;
   std::vector<Value> sums(static_cast<size_t>(tile.rows) * tile.vectors);
   for (Value& sum : sums) sum = builder.variable(builder.constant({dtype, 0}, tile.lanes));
@@ -41,8 +42,8 @@ std::vector<Value> multiply_tile(kernel::Builder& builder, RegisterTile tile, co
     for (int first = 0; first < tile.width(); first += tile.lanes) {
       const Value offset = builder.add(start, builder.integer(first));
       vectors.push_back(builder.load(right.buffer, offset, tile.lanes, product.mask));
-      if (product.prefetches && first * size_of(dtype) % kCacheLine == 0)
-        builder.prefetch(right.buffer, builder.add(offset, builder.integer(kStepsAhead * tile.width())), 1);
+      if (prefetch.distance && first * size_of(dtype) % kCacheLine == 0)
+        builder.prefetch(right.buffer, builder.add(offset, prefetch.distance), prefetch.level);
     }
     auto sum = sums.begin();
     for (int row = 0; row < tile.rows; ++row) {

@@ -31,12 +31,18 @@ struct Matrix {
   Value depth_pitch;
 };
 
+/// What lies `distance` elements beyond each load of the right operand is fetched to the cache of that `level`.
+struct Prefetch {
+  Value distance;  ///< Absent for none.
+  int level = 1;
+};
+
 struct TileProduct {
-  Matrix left;              ///< Its elements are broadcast, a line for each row of the tile.
-  Value last_line;          ///< Rows beyond it repeat it.
-  Matrix right;             ///< Its lines are the tile's lanes, and so lie side by side.
-  Value mask;               ///< If present, the lines of `right` that exist, for a tile of one vector.
-  bool prefetches = false;  ///< For a packed `right` that comes from the second-level cache.
+  Matrix left;      ///< Its elements are broadcast, a line for each row of the tile.
+  Value last_line;  ///< Rows beyond it repeat it.
+  Matrix right;     ///< Its lines are the tile's lanes, and so lie side by side.
+  Value mask;       ///< If present, the lines of `right` that exist, for a tile of one vector.
+  Prefetch prefetch;
   Value depth;
 };
 

@@ -15,6 +15,8 @@ namespace {
 
 using kernel::Opcode;
 
+/// How far ahead the microkernel fetches a packed operand.
+constexpr Dim kStepsAhead = 8;
 /// The results that one task of the second stage adds up.
 constexpr Dim kCombinedResults = 2048;
 
@@ -171,6 +173,14 @@ class Product final : public Blocks {
     });
   }
 
+  /// A packed operand comes from the second-level cache. One in place comes from memory, a block of the depth ahead.
+  Prefetch prefetch_for(const TileProduct& product) {
+    const Matrix& right = product.right;
+    const bool is_packed = tiling_.right_packing != Packing::None;
+    const Value steps = is_packed ? builder.integer(kStepsAhead) : product.depth;
+    return {builder.mul(steps, right.depth_pitch), is_packed ? 1 : 2};
+  }
+
   /// One tile's rows, across the block: whole tiles, and then single vectors.
   void multiply_rows(const Block& block, const TileProduct& across, const Sums& sums) {
     const bool is_packed = tiling_.right_packing != Packing::None;
@@ -181,7 +191,7 @@ class Product final : public Blocks {
     builder.loop(builder.integer(0), middle, width, [&](Value column) {
       TileProduct product = across;
       product.right.offset = builder.add(across.right.offset, builder.mul(column, across.right.line_pitch));
-      product.prefetches = is_packed;
+      product.prefetch = prefetch_for(product);
       add_tile(tile_, multiply_tile(builder, tile_, product), block.is_first, sums, column);
     });
     if (is_packed && tile_.vectors == 1) return;
@@ -261,8 +271,15 @@ std::string describe(const ProductTiling& tiling) {
 
 }  // namespace
 
-Schedule schedule_product(const Backend& backend, const Nest& nest, const kernel::Contraction& product, Isa isa,
-                          const kernel::Features& features) {
+std::optional<Schedule> schedule_product(const Backend& backend, Nest nest, kernel::Contraction product, Isa isa,
+                                         const kernel::Features& features) {
+  if (product.right_only.empty()) product = product.swapped();
+  if (product.right_only.empty()) return std::nullopt;
+  if (product.left_only.empty()) {
+    const Operand matrix(nest.exprs, product.right, product.right_only, product.summed, 1);
+    if (!matrix.is_plain || matrix.side_stride != 1) return std::nullopt;
+    product.left_only = {nest.exprs.add_loop(1)};
+  }
   if (const std::optional<Nest> joined = join_image_rows(nest, product))
     if (const auto same = find_contraction(*joined)) return schedule_product(backend, *joined, *same, isa, features);
   const ProductTiling tiling = tile_product(nest, product, isa, thread_count());
