@@ -1,7 +1,7 @@
-#include <algorithm>
-
 #include "fusion/kinds.h"
 #include "ir/contraction_shapes.h"
+#include "nest/rewriter.h"
+#include "nest/transforms.h"
 
 namespace thor {
 namespace {
@@ -11,14 +11,15 @@ using kernel::ExprKind;
 /// Leaves room for the loops that later transformations add.
 constexpr int kMaxPlannedLoops = kernel::kMaxLoops - 16;
 
-/// Whether `split_divided_loops` will leave only counters in `index`.
-bool becomes_affine(const Expressions& exprs, const Index& index) {
-  return std::ranges::all_of(index.terms, [&](const kernel::Term& term) {
-    const kernel::Expr& expr = exprs[term.expr];
-    if (expr.kind != ExprKind::Quotient) return expr.kind == ExprKind::Counter;
-    const std::optional<LoopId> loop = exprs.as_counter(expr.index);
-    return loop && exprs.extent(*loop) % expr.number == 0;
-  });
+/// Whether the coordinates of `demand` are sums of counters, once the loops that they divide are split.
+bool becomes_affine(const Group& group, const Demand& demand) {
+  kernel::Nest reads{group.exprs, group.loops};
+  const ExprId nothing = reads.exprs.literal({});
+  for (const Index& coordinate : demand.at) reads.stores.push_back({{}, coordinate, nothing});
+  const kernel::Nest split = split_divided_loops(compact(reads));
+  for (ExprId id = 0; id < split.exprs.size(); ++id)
+    if (split.exprs[id].kind == ExprKind::Quotient || split.exprs[id].kind == ExprKind::Checked) return false;
+  return true;
 }
 
 LoopSet loops_along(const Group& group, const Demand& demand, const Axes& axes) {
@@ -46,8 +47,7 @@ Refusal check_contraction(const FusionContext& context, const Group& group, Node
   const Node& node = context.graph[id];
   if (demand.zone == Zone::Operand) return refuse("it is an operand of another contraction");
   if (demand.guard != kernel::kNoExpr) return refuse("it is read as one piece of a larger array");
-  if (!std::ranges::all_of(demand.at, [&](const Index& index) { return becomes_affine(group.exprs, index); }))
-    return refuse("it is not read tile by tile");
+  if (!becomes_affine(group, demand)) return refuse("it is not read tile by tile");
   if (group.exprs.loop_count() + std::ssize(contracted_shape(context.graph, node).summed) > kMaxPlannedLoops)
     return refuse("its reader has too many axes");
   if (demand.zone == Zone::Score) return check_score_product(group, node, demand);

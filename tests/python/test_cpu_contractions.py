@@ -145,6 +145,18 @@ def test_values_that_a_mask_rules_out_are_never_read(rng, mask):
     np.testing.assert_array_equal(compiled(q, k, v, given), before)
 
 
+@pytest.mark.parametrize(("product", "softmax"), [("float32", "float64"), ("float64", "float32"), ("int8", "float32")])
+def test_attention_whose_product_has_another_dtype(rng, product, softmax):
+    def function(q, k, v):
+        return attend((q @ k.mT).astype(softmax) / 4, v)
+
+    q, k = small_integers(rng, 70, 9, dtype=product), small_integers(rng, 101, 9, dtype=product)
+    v = rng.standard_normal((101, 27)).astype(softmax)
+    compiled = thor.jit(function)
+    np.testing.assert_allclose(compiled(q, k, v), function(q, k, v), atol=3e-6)
+    assert [kernel.kind for kernel in compiled.plan(q, k, v).kernels] == ["attention"]
+
+
 def test_an_added_mask_does_not_hide_a_key_that_is_not_finite(rng):
     q, k, v, given = attention_arguments(rng)
     k[0, 290, 18] = np.nan

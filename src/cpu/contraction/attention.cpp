@@ -82,6 +82,8 @@ class Flash final : public Blocks {
 
   void build(Dim units_per_task) {
     scores_ = reserve(dtype_, kKeyBlock * tile_.width());
+    const DType product_dtype = key_ ? exprs[key_->value].dtype : dtype_;
+    products_ = product_dtype == dtype_ ? scores_ : reserve(product_dtype, kKeyBlock * tile_.width());
     sums_ = reserve(dtype_, (values_.depth.size() + kLeftPanelRows) * tile_.width());
     for_each_unit(units(), units_per_task, [&](Value unit) {
       block_ = take_block(unit, queries_.size(), tile_.width());
@@ -90,6 +92,8 @@ class Flash final : public Blocks {
   }
 
  private:
+  using Take = std::function<void(Value offset, Value first_lane, Value vector)>;
+
   Value constant(double value) { return builder.constant(Scalar::from_double(dtype_, value), tile_.width()); }
   Value minus_infinity() { return constant(-std::numeric_limits<double>::infinity()); }
   /// Where the lanes for one key or feature start, in `scores_` or `sums_`.
@@ -106,7 +110,7 @@ class Flash final : public Blocks {
   void attend() {
     std::optional<Matrix> queries;
     if (query_) {
-      const Value buffer = reserve(dtype_, panel_size(tile_.width(), query_->depth.size()));
+      const Value buffer = reserve(exprs[query_->value].dtype, panel_size(tile_.width(), query_->depth.size()));
       queries = pack_panel(*query_, block_, all_of(query_->depth), buffer, builder.integer(0), tile_.width(),
                            query_->depth.size());
     }
@@ -192,7 +196,7 @@ class Flash final : public Blocks {
 
   Value is_finite(Value key) {
     const Operand& operand = key_.value();  // NOLINT(bugprone-unchecked-optional-access): only a product needs this.
-    const Value zero = builder.constant({dtype_, 0});
+    const Value zero = builder.constant({exprs[operand.value].dtype, 0});
     const Value probe = builder.variable(builder.splat(zero, vector_lanes));  // NaN once an element is not finite.
     at(keys_, key, [&] {
       sweep(operand.depth, all_of(operand.depth), vector_lanes, [&](Value) {
@@ -225,34 +229,44 @@ class Flash final : public Blocks {
     }
   }
 
-  /// Multiplies each tile's worth of the lines of `left` by `right`, and hands over the vectors with their offsets.
-  void multiply(const Matrix& left, Value lines, const Matrix& right, Value depth,
-                const std::function<void(Value offset, int first_lane, Value vector)>& take) {
-    builder.routine([&] {
-      for_each_block({builder.integer(0), lines}, builder.integer(tile_.rows), [&](Span rows) {
-        TileProduct product{
-            .left = left, .last_line = builder.sub(length(rows), builder.integer(1)), .right = right, .depth = depth};
-        product.left.offset = builder.add(left.offset, builder.mul(rows.begin, left.line_pitch));
-        int first = 0;
-        for (const Value vector : multiply_tile(builder, tile_, product)) {
-          take(builder.add(line(rows.begin), builder.integer(first)), first % tile_.width(), vector);
-          first += tile_.lanes;
-        }
-      });
-    });
+  /// Multiplies the lines of `left` by `right`, a tile at a time, and hands over each vector with its place.
+  void multiply(const Matrix& left, Value lines, const Matrix& right, Value depth, const Take& take) {
+    // The product of queries and keys may have another dtype, and so other lanes, than the softmax.
+    const int lanes =
+        std::min(tile_.lanes * size_of(dtype_) / std::max(size_of(builder.type(right.buffer).dtype), 4), tile_.width());
+    const RegisterTile tile{tile_.rows, std::min(tile_.width() / lanes, tile_.vectors), lanes};
+    const auto multiply_rows = [&](Span rows) {
+      builder.loop(builder.integer(0), builder.integer(tile_.width()), builder.integer(tile.width()),
+                   [&](Value first_lane) {
+                     TileProduct product{.left = left,
+                                         .last_line = builder.sub(length(rows), builder.integer(1)),
+                                         .right = right,
+                                         .depth = depth};
+                     product.left.offset = builder.add(left.offset, builder.mul(rows.begin, left.line_pitch));
+                     product.right.offset = builder.add(right.offset, first_lane);
+                     const std::vector<Value> vectors = multiply_tile(builder, tile, product);
+                     for (int k = 0; k < std::ssize(vectors); ++k) {
+                       const Value lane = builder.add(first_lane, builder.integer(Dim{k % tile.vectors} * lanes));
+                       const Value within = builder.add(lane, builder.integer(Dim{k / tile.vectors} * tile_.width()));
+                       take(builder.add(line(rows.begin), within), lane, vectors[k]);
+                     }
+                   });
+    };
+    builder.routine([&] { for_each_block({builder.integer(0), lines}, builder.integer(tile.rows), multiply_rows); });
   }
 
   /// A line for each of `keys`.
   Matrix lines_of(const Operand& operand, Span keys) {
     if (operand.is_plain) return in_place(operand, keys.begin, builder.integer(0));
     const Dim depth = operand.depth.size();
-    return pack_lines(operand, keys, all_of(operand.depth), reserve(dtype_, kKeyBlock * pitch_for(depth)), depth);
+    return pack_lines(operand, keys, all_of(operand.depth),
+                      reserve(exprs[operand.value].dtype, kKeyBlock * pitch_for(depth)), depth);
   }
 
   void multiply_keys(Span keys, const Matrix& queries) {
     const Operand& key = key_.value();  // NOLINT(bugprone-unchecked-optional-access): there are queries.
     multiply(lines_of(key, keys), length(keys), queries, parameters.integer(key.depth.size()),
-             [&](Value offset, int, Value vector) { builder.store(scores_, offset, vector); });
+             [&](Value offset, Value, Value vector) { builder.store(products_, offset, vector); });
   }
 
   /// `exp(x)` for `x <= 0`. It is zero where it would be subnormal, since those slow every multiplication that they
@@ -265,14 +279,14 @@ class Flash final : public Blocks {
                           kernel::elementwise(builder, Op::Exp, dtype_, {&bounded, 1}));
   }
 
-  /// Turns the products in `scores_` into weights. Returns the factor that brings earlier sums to their scale.
+  /// Turns `products_` into weights, in `scores_`. Returns the factor that brings earlier sums to their scale.
   Value weigh(Span keys) {
     const Value one = builder.integer(1);
     const Value earlier = builder.get(highest_);
     builder.loop(keys.begin, keys.end, one, [&](Value key) {
       const Value offset = line(builder.sub(key, keys.begin));
       at_key(key, [&] {
-        if (attention_.product) define(attention_.product->sum, builder.load(scores_, offset, tile_.width()));
+        if (attention_.product) define(attention_.product->sum, builder.load(products_, offset, tile_.width()));
         define_turned_loads(key);
         const Value score = builder.splat(value(attention_.score), tile_.width());
         builder.store(scores_, offset, score);
@@ -302,8 +316,8 @@ class Flash final : public Blocks {
     std::swap(values.line_pitch, values.depth_pitch);
     const Matrix weights{scores_, builder.integer(0), builder.integer(1), builder.integer(tile_.width())};
     multiply(values, parameters.integer(values_.depth.size()), weights, length(keys),
-             [&](Value offset, int first_lane, Value vector) {
-               const Value scale = builder.load(factors, builder.integer(first_lane), tile_.lanes);
+             [&](Value offset, Value first_lane, Value vector) {
+               const Value scale = builder.load(factors, first_lane, tile_.lanes);
                builder.store(sums_, offset, builder.mul_add(builder.load(sums_, offset, tile_.lanes), scale, vector));
              });
   }
@@ -340,9 +354,10 @@ class Flash final : public Blocks {
   std::optional<Operand> query_;
   std::optional<Operand> key_;
 
-  Span block_;    // Of queries.
-  Value scores_;  // A line of lanes for each key of a block.
-  Value sums_;    // One for each feature.
+  Span block_;      // Of queries.
+  Value scores_;    // A line of lanes for each key of a block.
+  Value products_;  // The same memory, unless their dtype differs.
+  Value sums_;      // One for each feature.
   Value highest_;
   Value total_;
   std::vector<Value> turned_buffers_;
