@@ -99,6 +99,21 @@ def test_memory_that_a_graph_may_replay_is_held_until_the_graph_is_destroyed():
     assert bytes_in_use() == before
 
 
+def test_a_kernel_with_too_many_parameters_reads_them_from_a_table_even_in_a_replay():
+    def function(x):
+        return np.concatenate([x[: 3 + 2 * k : 2, ::3, ::2, ::3] for k in range(28)])
+
+    array = np.arange(60 * 15 * 10 * 15, dtype=np.float32).reshape(60, 15, 10, 15)
+    jitted, x, stream = thor.jit(function), on_gpu(array), thor.Stream()
+    assert "parameters[" in jitted.plan(x, target=x.device.target).kernels[0].source
+    with stream, Graph(stream.handle) as graph:
+        y = jitted(x)
+    assert_same(jitted(x).numpy(), function(array))
+    graph.replay()
+    assert_same(y.numpy(), function(array))
+    graph.destroy()
+
+
 def test_a_capture_can_fork_to_another_stream_and_join_again():
     x, main, side = on_gpu(X), thor.Stream(), thor.Stream()
     with main, Graph(main.handle) as graph:

@@ -1,9 +1,9 @@
 """The caching allocator."""
 
-import emulator
 import numpy as np
 import pytest
 
+import emulator
 import thor
 from support.compare import assert_same
 from support.gpu_runtime import X, address_of, bytes_in_use, double, driver_calls, gpu, on_gpu, start_afresh
@@ -47,6 +47,14 @@ def test_another_stream_gets_a_block_once_its_work_is_done():
     assert address_of(on_gpu(X)) == address
 
 
+@pytest.mark.emulator
+def test_a_host_that_runs_ahead_does_not_pin_ever_more_memory():
+    with driver_calls() as made:
+        tensors = [on_gpu(X + step) for step in range(200)]
+    assert made["cuMemHostAlloc"] <= 64
+    assert [tensor[0].item() for tensor in tensors] == list(range(200))
+
+
 def test_large_arrays_of_nearly_one_size_share_a_block():
     assert len({address_of(mebibytes(1.01 + step / 100)) for step in range(5)}) == 1
 
@@ -62,10 +70,10 @@ def test_a_small_array_has_an_allocation_of_exactly_its_size():
 
 @pytest.mark.emulator
 def test_small_blocks_of_ever_new_sizes_do_not_pile_up():
-    before, sizes = emulator.allocated_bytes(), range(2, 5000)
+    before, sizes = emulator.allocated_bytes(), range(2, 4200)
     for size in sizes:
         on_gpu(np.zeros(size, np.uint8))
-    assert emulator.allocated_bytes() - before < sum(sizes) / 2
+    assert emulator.allocated_bytes() - before < sum(sizes) / 10
 
 
 @pytest.mark.emulator

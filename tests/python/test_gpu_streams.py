@@ -140,12 +140,6 @@ def test_a_write_to_pinned_memory_waits_for_the_copy_that_reads_it():
         assert_same(uploaded.numpy(), X + step)
 
 
-def test_staging_memory_is_not_reused_before_its_copy_has_run():
-    tensors = [on_gpu(X + step) for step in range(20)]
-    for step, tensor in enumerate(tensors):
-        assert_same(tensor.numpy(), X + step)
-
-
 def test_threads_share_tensors_and_keep_their_own_errors():
     shared = on_gpu(X)
     add, take_from_host = thor.jit(np.add), thor.jit(take, device="cuda")

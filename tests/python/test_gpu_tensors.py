@@ -162,6 +162,16 @@ def test_an_update_in_place_keeps_the_memory_and_spares_earlier_expressions():
     assert_on_gpu(earlier, X * 2)
 
 
+@pytest.mark.parametrize("reader", [lambda t, view: view.copy(), lambda t, view: view + 0, lambda t, view: t[4:36] + 0])
+def test_an_update_through_a_view_spares_earlier_expressions(reader):
+    tensor = on_gpu(X)
+    view = tensor[4:36]
+    earlier = reader(tensor, view)
+    increment(view)
+    assert_on_gpu(earlier, X[4:36])
+    assert_on_gpu(view, X[4:36] + 1)
+
+
 def test_arguments_that_overlap_see_each_others_writes():
     def function(a, b):
         a += b
@@ -215,7 +225,13 @@ def test_a_warm_call_runs_no_python():
 def test_a_warm_call_is_one_call_of_the_driver():
     x, indices = on_gpu(X), on_gpu(np.array([1, 2]))
     table = thor.jit(plus_table)
-    for call in (lambda: double(x), lambda: take(x, indices), lambda: table(x), lambda: increment(x)):
+    for call in (
+        lambda: double(x),
+        lambda: take(x, indices),
+        lambda: table(x),
+        lambda: increment(x),
+        lambda: increment(x[4:36]),
+    ):
         call()
         with driver_calls() as made:
             call()

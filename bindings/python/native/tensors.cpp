@@ -24,6 +24,8 @@ struct Names {
   nb::handle memory = interned("_memory");
   nb::handle node = interned("_node");
   nb::handle offset = interned("_offset");
+  nb::handle operands = interned("operands");
+  nb::handle seen = interned("_seen");
   nb::handle serial = interned("serial");
   nb::handle shape = interned("shape");
   nb::handle strides = interned("_strides");
@@ -38,6 +40,15 @@ const Names& names() {
 nb::object root_of(nb::handle tensor) {
   nb::object base = nb::getattr(tensor, names().base);
   return base.is_none() ? nb::borrow(tensor) : std::move(base);
+}
+
+/// How many references to its root's `node` are a view's own, and so stand for no expression.
+Py_ssize_t references_from_view(nb::handle view, nb::handle node) {
+  if (!nb::getattr(view, names().seen).is(node)) return 0;
+  const nb::object own = nb::getattr(view, names().node);
+  if (own.is(node)) return 2;
+  const auto operands = nb::borrow<nb::tuple>(nb::getattr(own, names().operands));
+  return Py_REFCNT(own.ptr()) == 2 && operands.size() == 1 && operands[0].is(node) ? 2 : 1;
 }
 
 /// Makes objects like a model, without running its class's `__init__`.
@@ -103,10 +114,12 @@ nb::object memory_of_tensor(nb::handle object) {
 
 bool is_unshared_tensor(nb::handle object) {
   if (!object.type().is(tensor_type)) return false;
-  const nb::object node = nb::getattr(root_of(object), names().node);
+  const nb::object root = root_of(object);
+  const nb::object node = nb::getattr(root, names().node);
   const nb::object source = nb::getattr(node, names().attributes);
-  // Each is held by its owner and by this function.
-  return source.type().is(source_type) && Py_REFCNT(node.ptr()) == 2 && Py_REFCNT(source.ptr()) == 2;
+  const Py_ssize_t from_view = root.is(object) ? 0 : references_from_view(object, node);
+  // Each is also held by its owner and by this function.
+  return source.type().is(source_type) && Py_REFCNT(node.ptr()) == 2 + from_view && Py_REFCNT(source.ptr()) == 2;
 }
 
 void bind_tensors(nb::module_& module) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 #include <new>
 #include <ranges>
 #include <set>
@@ -19,9 +20,10 @@ constexpr size_t kExactBytes = size_t{64} << 10;
 constexpr size_t kMostIdleBlocks = 4096;
 constexpr size_t kFinestStep = 512;
 constexpr size_t kCoarsestStep = size_t{2} << 20;  // The driver's page.
-/// How many blocks of one size, or bytes of them, may lie unused for want of a wait for the whole GPU.
-constexpr size_t kMostOpenBlocks = 64;
-constexpr size_t kMostOpenBytes = size_t{256} << 20;
+/// Idle blocks of one size that are still busy may pile up to this many, or to a few if they are large.
+constexpr size_t kMostBusyBlocks = 64;
+constexpr size_t kFewBusyBlocks = 4;
+constexpr size_t kManyBusyBytes = size_t{256} << 20;
 
 class OutOfMemory : public std::bad_alloc {
  public:
@@ -131,17 +133,23 @@ std::optional<Block> MemoryPool::reuse(size_t bytes, const Request& request) {
   return std::nullopt;
 }
 
-/// Blocks that other libraries used on their own streams pile up, until one wait frees many.
+/// Bounds the memory of a host that runs far ahead of its streams, or whose results other libraries use on theirs.
 std::optional<Block> MemoryPool::reuse_after_waiting(size_t bytes) {
   std::vector<Block> blocks;
   {
     const std::lock_guard lock(mutex_);
     const auto [first, last] = close_in_size(bytes);
-    const size_t open = std::ranges::count_if(std::ranges::subrange(first, last) | std::views::values, has_open_use);
-    if (open < kMostOpenBlocks && open * bytes < kMostOpenBytes) return std::nullopt;
-    for (auto place = first; place != last;) blocks.push_back(remove(place++));
+    const size_t busy = std::distance(first, last);
+    if (busy < kMostBusyBlocks && (busy < kFewBusyBlocks || busy * bytes < kManyBusyBytes)) return std::nullopt;
+    const auto oldest = std::prev(last);
+    auto place = has_open_use(oldest->second) ? first : oldest;
+    while (place != last) blocks.push_back(remove(place++));
   }
-  wait_for_users(blocks);
+  if (has_open_use(blocks.back())) {
+    wait_for_users(blocks);  // One wait for the whole GPU frees them all.
+  } else {
+    for (Use& use : blocks.back().uses) use.ending().synchronize();
+  }
   for (const Block& block : blocks | std::views::drop(1)) give_back({block.address, block.bytes});
   return std::move(blocks.front());
 }
