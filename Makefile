@@ -5,6 +5,9 @@ PYTHON ?= python3
 JOBS ?= $(shell nproc)
 # Passed on to pytest or the benchmarks: make bench ARGS="--workloads softmax"
 ARGS ?=
+# For `make gpu-check`: the stages to run (by default all), and the folder for its report.
+STAGE ?=
+REPORT ?= build/gpu-check
 # The Python that `make wheels` builds for. The wheels for 3.12 serve every later one.
 WHEEL_PYTHON ?= 3.12
 # Compiled GPU kernels and, where ccache is installed, objects: shared by all the builds below.
@@ -19,6 +22,7 @@ PIP := flock .venv $(BIN)/python -m pip install --quiet --disable-pip-version-ch
 BUILD := build/editable
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 SAME_AT_EVERY_LEVEL := benchmark_tools captures command_line cuda_* errors faults_calls jit lazy promotion tracing
+CALLERS_PATH := $(PATH)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 CONDA := build/conda
@@ -30,7 +34,7 @@ CXX_FILES := $(shell find src kernels bindings tests -name '*.cpp' -o -name '*.h
 BUILD_INPUTS := CMakeLists.txt bindings/python/CMakeLists.txt $(wildcard cmake/*.cmake) \
   $(shell find src kernels bindings/python/native tests/cpp -name __pycache__ -prune -o -print)
 
-.PHONY: demo test test-cpu-level test-emulated test-frameworks test-packaging bench wheels lint lint-style lint-tidy format install clean
+.PHONY: demo test test-cpu-level test-emulated test-frameworks test-packaging bench gpu-check wheels lint lint-style lint-tidy format install clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-builtin-rules
 
@@ -49,6 +53,8 @@ test-cpu-level: $(BUILD)/tests/cpp/thor_tests .venv/has-test
 
 # Every GPU test on the emulated driver for sm_120, and a different share of them for sm_89 and for sm_90.
 test-emulated: install .venv/has-test
+	tests/emulator/run --sm 120 $(PYTEST) tests/emulator
+	tests/emulator/run --sm 89 $(PYTEST) tests/emulator
 	tests/emulator/run --sm 120 $(PYTEST) --device=cuda $(ARGS)
 	tests/emulator/run --sm 89 $(PYTEST) --device=cuda --sample=1/5 $(ARGS)
 	tests/emulator/run --sm 90 $(PYTEST) --device=cuda --sample=2/5 $(ARGS)
@@ -68,6 +74,11 @@ bench: install .venv/has-bench
 
 # $(call tidy,FILES,OPTIONS)
 tidy = echo clang-tidy $(2); printf '%s\n' $(filter %.cpp,$(1)) | xargs -P $(JOBS) -I {} $(BIN)/clang-tidy --quiet {} $(2)
+
+# It installs nothing, so it runs in the caller's Python and not in .venv. docs/testing.md says what that must have.
+gpu-check: export PATH := $(CALLERS_PATH)
+gpu-check:
+	$(PYTHON) -m benchmarks.gpu $(STAGE) --report '$(REPORT)' $(ARGS)
 
 lint: lint-style lint-tidy
 

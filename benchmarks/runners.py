@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,10 +35,11 @@ def _namespace(module: Any, **changes: Any) -> SimpleNamespace:
     return SimpleNamespace(**{**vars(module), **changes})
 
 
-def _thor() -> Runner:
+def _thor(device: str = "cpu") -> Runner:
     import thor
 
-    return Runner(thor.__version__, _namespace(thor, conv=thor.nn.conv), compile=thor.jit)
+    adopt = _unchanged if device == "cpu" else functools.partial(thor.asarray, device=device)
+    return Runner(thor.__version__, _namespace(thor, conv=thor.nn.conv), compile=thor.jit, adopt=adopt)
 
 
 def _numpy_conv(x: Any, weight: Any, bias: None, stride: int, padding: int) -> Any:
@@ -58,7 +60,7 @@ def float64_numpy() -> Runner:
     return Runner(np.__version__, xp, adopt=lambda x: x.astype(np.float64) if x.dtype.kind == "f" else x)
 
 
-def _torch() -> Runner:
+def _torch(device: str = "cpu") -> Runner:
     import torch
 
     def causal_attention(*arrays: Any) -> Any:
@@ -66,8 +68,12 @@ def _torch() -> Runner:
         return torch.nn.functional.scaled_dot_product_attention(*batched, is_causal=True)[0]
 
     torch.set_grad_enabled(False)
+    if device != "cpu":
+        torch.backends.cudnn.allow_tf32 = False  # float32 means float32, for everyone.
+        torch.backends.cudnn.benchmark = True
     xp = _namespace(
         torch,
+        arange=lambda count: torch.arange(count, device=device),
         astype=lambda x, dtype: x.to(dtype),
         causal_attention=causal_attention,
         conv=torch.nn.functional.conv2d,
@@ -76,10 +82,10 @@ def _torch() -> Runner:
         permute_dims=torch.permute,
         take_along_axis=lambda x, indices, axis: torch.gather(x, axis, indices),
     )
-    return Runner(str(torch.__version__), xp, adopt=torch.tensor)
+    return Runner(str(torch.__version__), xp, adopt=functools.partial(torch.tensor, device=device))
 
 
-def _torch_compile() -> Runner:
+def _torch_compile(device: str = "cpu") -> Runner:
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # No pool of compilers starts up while something is timed.
     import torch
 
@@ -87,17 +93,17 @@ def _torch_compile() -> Runner:
         torch.compiler.reset()  # The workloads share one wrapper, which would soon hit the limit on recompilations.
         return torch.compile(function, fullgraph=True, dynamic=False)
 
-    eager = _torch()
+    eager = _torch(device)
     return Runner(eager.version, eager.xp, compile=compile_whole, adopt=eager.adopt)
 
 
-def _jax() -> Runner:
+def _jax(device: str = "cpu") -> Runner:
     import jax
     import jax.numpy
     import jax.scipy.special
 
     jax.config.update("jax_enable_x64", True)  # Python scalars stay weak, so float32 workloads stay float32.
-    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_platforms", device)
     jax.devices()
 
     def wait(results: Any) -> None:
@@ -108,7 +114,8 @@ def _jax() -> Runner:
     return Runner(jax.__version__, xp, compile=jax.jit, adopt=jax.numpy.array, wait=wait)
 
 
-RUNNERS: dict[str, Callable[[], Runner]] = {
+# All but NumPy take a device.
+RUNNERS: dict[str, Callable[..., Runner]] = {
     "thor": _thor,
     "numpy": _numpy,
     "torch": _torch,

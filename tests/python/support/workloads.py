@@ -1,6 +1,6 @@
 """The benchmark workloads' inputs, at sizes that an emulated GPU gets through."""
 
-import numpy as np
+from benchmarks.resize import resized_inputs
 
 # Each workload of one kernel keeps the very kernel of its full size.
 REDUCED_SHAPES = {
@@ -28,23 +28,5 @@ REDUCED_SHAPES = {
 }
 
 
-class _Resized:
-    """Stands in for a random generator, and gives `shape` whatever shape it is asked for."""
-
-    def __init__(self, rng, shape, longest):
-        self.rng, self.shape, self.longest = rng, shape, longest
-
-    def standard_normal(self, _shape):
-        return self.rng.standard_normal(self.shape)
-
-    def uniform(self, low, high, _shape):
-        return self.rng.uniform(low, high, self.shape)
-
-    def integers(self, low, high, _shape):
-        return self.rng.integers(low, min(high, self.longest), self.shape)  # They may be indices.
-
-
 def reduced_inputs(workload):
-    rng, shapes = np.random.default_rng(0), REDUCED_SHAPES[workload.name]
-    longest = max(map(max, shapes))
-    return [make(_Resized(rng, shape, longest)) for make, shape in zip(workload.makers, shapes, strict=True)]
+    return resized_inputs(workload, REDUCED_SHAPES[workload.name])
