@@ -41,7 +41,7 @@ class CpuBackend final : public Backend {
     return {{stage_of(cpu::schedule(sections, isa_, options))}};
   }
   Schedule sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) const override {
-    return schedule_sort(attrs, source, result);
+    return schedule_sort(isa_, attrs, source, result);
   }
   Schedule contract(const kernel::Nest& nest, const CompileOptions& options) const override {
     kernel::Features offered = features(isa_);

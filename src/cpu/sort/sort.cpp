@@ -1,164 +1,128 @@
 #include "cpu/sort/sort.h"
 
 #include <atomic>
-#include <limits>
+#include <cstring>
 #include <memory>
+#include <numeric>
 #include <type_traits>
 
-#include "cpu/sort/radix.h"
+#include "cpu/sort/row_sort.h"
 #include "runtime/device.h"
-#include "runtime/sort_order.h"
 #include "runtime/strided_rows.h"
 
 namespace thor::cpu {
 namespace {
 
-constexpr Dim kShortestSharedRow = 64 << 10;
 constexpr Dim kElementsInTask = 4 << 10;
 constexpr Dim kSpacing = 4096;  // Between the threads' parts of the workspace, in bytes.
+constexpr Dim kWordsInLine = 16;
 
-template <typename Key>
-struct Element {
-  Key key;
-};
+template <typename From, typename To>
+void copy_strided(const From* from, Dim from_step, To* to, Dim to_step, Dim count) {
+  if (std::is_same_v<From, To> && from_step == 1 && to_step == 1) {
+    std::memcpy(to, from, count * sizeof(To));
+    return;
+  }
+#pragma GCC unroll 4
+  for (Dim at = 0; at < count; ++at) to[at * to_step] = static_cast<To>(from[at * from_step]);
+}
 
-template <typename Key>
-struct Placed {
-  Key key;
-  Key position;
-};
-
-/// Sorts the keys of elements with the width of `Bits`, alone or with their positions.
-template <typename Bits, typename Entry>
+/// Sorts elements with the width of `Bits` by their keys. The parameters are the source, the result, the workspace,
+/// and the bytes of that for each thread.
+template <typename Bits, bool kGivesPositions>
 class Sort final : public Function {
  public:
-  Sort(StridedRows rows, SortOrder order) : rows_(std::move(rows)), largest_(order.largest), flip_(order.flip) {}
+  using Word = std::conditional_t<kGivesPositions || sizeof(Bits) == 8, uint64_t, uint32_t>;
+  static constexpr int kArrays = kGivesPositions ? 3 : 2;  ///< Of words, each as long as a row.
 
-  /// The parameters are the source, the result, the workspace, and the bytes of that for each thread.
-  void launch(const Launch& launch, std::span<const uint64_t> parameters, StreamHandle /*stream*/) const override {
-    const Dim count = rows_.count();
-    const auto row = [&](Dim number, int thread) {
-      return locate(number, reinterpret_cast<const Bits*>(parameters[0]), reinterpret_cast<Result*>(parameters[1]),
-                    reinterpret_cast<Entry*>(parameters[2] + thread * parameters[3]));
+  Sort(const WordSorts& routines, StridedRows rows, SortOrder order)
+      : routines_(for_word(routines)), rows_(std::move(rows)), order_(order), length_(rows_.along.extent) {}
+
+  void launch(const Launch& launch, std::span<const uint64_t> parameters, StreamHandle) const override {
+    const auto sort = [&](Dim number, int thread) {
+      const auto* source = reinterpret_cast<const Bits*>(parameters[0]);
+      auto* result = reinterpret_cast<Result*>(parameters[1]);
+      for (const StridedRows::Axis& axis : rows_.across) {
+        const Dim rest = number < axis.extent ? 0 : number / axis.extent;
+        source += (number - rest * axis.extent) * axis.source_stride;
+        result += (number - rest * axis.extent) * axis.target_stride;
+        number = rest;
+      }
+      sort_row(source, result, reinterpret_cast<Word*>(parameters[2] + thread * parameters[3]));
     };
-    if (length() >= kShortestSharedRow) {
-      for (Dim number = 0; number < count; ++number) sort_on_the_pool(row(number, 0));
-      return;
-    }
+    const Dim count = rows_.count();
     const Dim rows_in_task = ceil_div(count, launch.tasks);
-    for_each_task(launch.tasks, [&](int64_t task, int thread) {
+    const auto run_task = [&](int64_t task, int thread) {
       for (Dim number = task * rows_in_task; number < std::min(count, (task + 1) * rows_in_task); ++number)
-        sort_on_this_thread(row(number, thread));
-    });
+        sort(number, thread);
+    };
+    if (launch.tasks == 1) return run_task(0, 0);
+    for_each_task(launch.tasks, run_task);
   }
 
  private:
-  using Key = decltype(Entry::key);
-  static constexpr bool kGivesPositions = std::is_same_v<Entry, Placed<Key>>;
   using Result = std::conditional_t<kGivesPositions, int64_t, Bits>;
-  static constexpr Bits kNanKey = std::numeric_limits<Bits>::max();
-  static constexpr Bits kSign = kNanKey / 2 + 1;  // It is also the key of both zeros.
+  static constexpr int kBits = 8 * sizeof(Bits);
+  static constexpr Bits kSign = Bits{1} << (kBits - 1);
 
-  struct Row {
-    const Bits* source;
-    Result* result;
-    Entry* entries;  ///< Room for the row twice over.
-  };
-
-  Dim length() const { return rows_.along.extent; }
-
-  Row locate(Dim number, const Bits* source, Result* result, Entry* entries) const {
-    for (const StridedRows::Axis& axis : rows_.across) {
-      source += number % axis.extent * axis.source_stride;
-      result += number % axis.extent * axis.target_stride;
-      number /= axis.extent;
+  static const WordSort<Word>& for_word(const WordSorts& routines) {
+    if constexpr (sizeof(Word) == 8) {
+      return routines.wide;
+    } else {
+      return routines.narrow;
     }
-    return {source, result, entries};
   }
 
-  void sort_on_this_thread(const Row& row) const {
-    const bool loses_bits = encode(row, 0, length());
-    RadixSort<Entry>::on_this_thread(row.entries, row.entries + length(), length());
-    decode(row, 0, length());
-    if (loses_bits) restore(row);
-  }
-
-  void sort_on_the_pool(const Row& row) const {
-    const auto in_chunks = [&](const auto& step) {
-      for_each_task(ceil_div(length(), kElementsInTask), [&](int64_t task, int) {
-        step(task * kElementsInTask, std::min(length(), (task + 1) * kElementsInTask));
-      });
-    };
+  void sort_row(const Bits* source, Result* result, Word* keys) const {
+    const Dim from_step = rows_.along.source_stride;
+    const Dim to_step = rows_.along.target_stride;
+    const Dim room = round_up(length_, kWordsInLine);
+    Word* const spare = keys + room;
+    std::fill_n(spare - kWordsInLine, kWordsInLine, 0);
     std::atomic<bool> loses_bits = false;
-    in_chunks([&](Dim begin, Dim end) {
-      if (encode(row, begin, end)) loses_bits = true;
+    in_chunks(length_, [&](Dim begin, Dim end) {
+      copy_strided(source + begin * from_step, from_step, keys + begin, 1, end - begin);
+      if (routines_.encode(keys + begin, end - begin, kBits, order_)) loses_bits.store(true, std::memory_order_relaxed);
     });
-    RadixSort<Entry>::on_the_pool(row.entries, row.entries + length(), length());
-    in_chunks([&](Dim begin, Dim end) { decode(row, begin, end); });
-    if (loses_bits) restore(row);
-  }
 
-  /// All ones if the sign bit is set. Signs are as good as random, so nothing branches on them.
-  static Bits sign_mask(Bits bits) { return Bits{0} - (bits / kSign); }
-  static Bits magnitude(Bits bits) { return bits & (kSign - 1); }
-
-  static Bits float_key(Bits bits, Bits largest) {
-    const Bits negative = sign_mask(bits);
-    return magnitude(bits) > largest ? kNanKey : kSign + ((magnitude(bits) ^ negative) - negative);
-  }
-
-  static Bits float_bits(Bits key) {
-    const Bits negative = ~sign_mask(key);
-    return (((key ^ kSign) ^ negative) - negative) | (negative & kSign);
-  }
-
-  /// Whether some element, a NaN or -0.0, cannot be had back from its key.
-  bool encode(Row row, Dim begin, Dim end) const {
-    const Dim step = rows_.along.source_stride;
-    const Bits largest = largest_;
-    const Bits flip = flip_;
-    bool loses_bits = false;
-    for (Dim at = begin; at < end; ++at) {
-      const Bits bits = row.source[at * step];
-      row.entries[at].key = static_cast<Bits>((largest != 0 ? float_key(bits, largest) : bits) ^ flip);
-      if constexpr (kGivesPositions) row.entries[at].position = at;
-      loses_bits |= bits == kSign || magnitude(bits) > largest;
-    }
-    return loses_bits && largest != 0 && !kGivesPositions;
-  }
-
-  void decode(Row row, Dim begin, Dim end) const {
-    const Dim step = rows_.along.target_stride;
-    const bool is_float = largest_ != 0;
-    const Bits flip = flip_;
-    for (Dim at = begin; at < end; ++at) {
-      if constexpr (kGivesPositions) {
-        row.result[at * step] = row.entries[at].position;
-      } else {
-        const Bits key = row.entries[at].key ^ flip;
-        row.result[at * step] = is_float ? float_bits(key) : key;
-      }
+    if constexpr (kGivesPositions) {
+      Word* const words = spare + room;
+      in_chunks(length_, [&](Dim begin, Dim end) { std::iota(words + begin, words + end, begin); });
+      const PositionSort positions(routines_, keys, length_);
+      positions.sort(words, spare, length_, kBits);
+      in_chunks(length_, [=](Dim begin, Dim end) {
+        for (Dim at = begin; at < end; ++at) result[at * to_step] = positions.position(words[at]);
+      });
+    } else {
+      sort_words(routines_, keys, spare, length_);
+      const Dim zeros = loses_bits ? first_with(keys, kSign) : 0;
+      const Dim nans = loses_bits ? first_with(keys, kSign | (kSign - 1)) : 0;
+      in_chunks(length_, [&](Dim begin, Dim end) {
+        routines_.decode(keys + begin, end - begin, kBits, order_);
+        copy_strided(keys + begin, 1, result + begin * to_step, to_step, end - begin);
+      });
+      if (loses_bits) restore(source, result, zeros, nans);
     }
   }
 
-  /// Copies the zeros and the NaNs to their places, in their first order.
-  void restore(const Row& row) const {
-    const auto first_with = [&](Bits key) {
-      const Key flipped = static_cast<Bits>(key ^ flip_);
-      return std::ranges::lower_bound(row.entries, row.entries + length(), flipped, {}, &Entry::key) - row.entries;
-    };
-    Dim next_zero = first_with(kSign);
-    Dim next_nan = first_with(kNanKey);
-    for (Dim at = 0; at < length(); ++at) {
-      const Bits bits = row.source[at * rows_.along.source_stride];
-      if (magnitude(bits) == 0) row.result[next_zero++ * rows_.along.target_stride] = bits;
-      if (magnitude(bits) > largest_) row.result[next_nan++ * rows_.along.target_stride] = bits;
+  Dim first_with(const Word* keys, Word ascending_key) const {
+    return std::lower_bound(keys, keys + length_, ascending_key ^ order_.flip) - keys;
+  }
+
+  /// Copies the zeros and the NaNs to their places, in their first order and with all their bits.
+  void restore(const Bits* source, Result* result, Dim next_zero, Dim next_nan) const {
+    for (Dim at = 0; at < length_; ++at) {
+      const Bits bits = source[at * rows_.along.source_stride];
+      const Bits magnitude = bits & (kSign - 1);
+      if (magnitude == 0) result[next_zero++ * rows_.along.target_stride] = bits;
+      if (magnitude > order_.largest) result[next_nan++ * rows_.along.target_stride] = bits;
     }
   }
 
+  const WordSort<Word>& routines_;
   StridedRows rows_;
-  Bits largest_;
-  Bits flip_;
+  SortOrder order_;
+  Dim length_;
 };
 
 class Routine final : public Prebuilt {
@@ -172,41 +136,38 @@ class Routine final : public Prebuilt {
 
 struct Sorter {
   std::shared_ptr<const Function> function;
-  Dim entry_bytes = 0;
+  Dim bytes_for_element = 0;  ///< Of workspace.
 };
 
-template <typename Bits>
-Sorter choose_sorter(const StridedRows& rows, SortOrder order, bool positions) {
-  const auto with = [&]<typename Entry>(Entry) {
-    return Sorter{std::make_shared<Sort<Bits, Entry>>(rows, order), sizeof(Entry)};
+template <bool kGivesPositions>
+Sorter choose_sorter(const WordSorts& routines, const StridedRows& rows, DType dtype, bool descending) {
+  const auto with = [&]<typename Bits>(Bits) {
+    using Chosen = Sort<Bits, kGivesPositions>;
+    return Sorter{std::make_shared<Chosen>(routines, rows, sort_order(dtype, descending)),
+                  Chosen::kArrays * sizeof(typename Chosen::Word)};
   };
-  using Key = std::common_type_t<Bits, uint32_t>;
-  if (!positions) return with(Element<Key>{});
-  return rows.along.extent <= std::numeric_limits<uint32_t>::max() ? with(Placed<Key>{}) : with(Placed<uint64_t>{});
-}
-
-Sorter choose_sorter(const StridedRows& rows, DType dtype, const SortAttrs& attrs) {
-  const SortOrder order = sort_order(dtype, attrs.descending);
   switch (size_of(dtype)) {
-    case 1: return choose_sorter<uint8_t>(rows, order, attrs.positions);
-    case 2: return choose_sorter<uint16_t>(rows, order, attrs.positions);
-    case 4: return choose_sorter<uint32_t>(rows, order, attrs.positions);
-    default: return choose_sorter<uint64_t>(rows, order, attrs.positions);
+    case 1: return with(uint8_t{});
+    case 2: return with(uint16_t{});
+    case 4: return with(uint32_t{});
+    default: return with(uint64_t{});
   }
 }
 
 }  // namespace
 
-Schedule schedule_sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) {
+Schedule schedule_sort(Isa isa, const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) {
+  const WordSorts& routines = isa == Isa::Avx512 ? kWordSorts512 : isa == Isa::Avx2 ? kWordSorts256 : kWordSorts128;
   const StridedRows rows = rows_along(attrs.axis, source.type.shape, source.strides, result.strides);
   const Dim length = rows.along.extent;
-  const Sorter sorter = choose_sorter(rows, source.type.dtype, attrs);
-  const Dim tasks = ceil_div(rows.count(), ceil_div(kElementsInTask, length));
-  const Dim threads = tasks > 1 && length < kShortestSharedRow ? ThreadPool::get().threads() : 1;
-  const Dim row_bytes = round_up(2 * length * sorter.entry_bytes, 64) + (threads > 1 ? kSpacing : 0);
+  const Sorter sorter = (attrs.positions ? choose_sorter<true>
+                                         : choose_sorter<false>)(routines, rows, source.type.dtype, attrs.descending);
+  const Dim tasks = length < kShortestSharedRow ? ceil_div(rows.count(), ceil_div(kElementsInTask, length)) : 1;
+  const Dim threads = tasks > 1 ? ThreadPool::get().threads() : 1;
+  const Dim row_bytes = round_up(length, kWordsInLine) * sorter.bytes_for_element + (threads > 1 ? kSpacing : 0);
   using Kind = Argument::Kind;
   Stage stage = {
-      .source = "; A radix sort in libThor.\n",
+      .source = "; A merge sort in libThor.\n",
       .prebuilt = std::make_shared<Routine>(sorter.function),
       .arguments = {{Kind::Buffer, source.buffer},
                     {Kind::Buffer, result.buffer},
@@ -214,7 +175,7 @@ Schedule schedule_sort(const SortAttrs& attrs, const StoredArray& source, const 
                     {Kind::Literal, row_bytes}},
       .launch = {.tasks = tasks, .parallel = tasks > 1 || length >= kElementsInTask},
   };
-  return {{std::move(stage)}, threads * row_bytes, "radix sort"};
+  return {{std::move(stage)}, threads * row_bytes, "merge sort in vectors"};
 }
 
 }  // namespace thor::cpu

@@ -1,0 +1,15 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "cpu/sort/word_sort.h"
+
+// After the headers that network.h uses, so that no code of theirs that other files share gets these instructions.
+#if defined(__x86_64__) && !defined(__clang__)
+#pragma GCC target("sse4.2")
+#endif
+#include "cpu/sort/network.h"
+
+constinit const thor::cpu::WordSorts thor::cpu::kWordSorts128 = {Network<uint32_t, 128>::kTable,
+                                                                 Network<uint64_t, 128>::kTable};
