@@ -21,11 +21,12 @@ def define_headers(*folders: str) -> str:
 
 
 def write_host(output: Path, architectures: list[int]) -> None:
+    built = ", ".join(map(str, sorted(architectures)))
     output.write_text(
         '#include "cuda/backends/embedded.h"\n\n'
         f"{define_headers('common', 'generic')}\n"
         "const thor::cuda::Embedded& thor::cuda::embedded() {\n"
-        f"  static const auto& all = *new Embedded{{kCommonDigest, kHeaders, {{{str(sorted(architectures))[1:-1]}}}}};\n"
+        f"  static const auto& all = *new Embedded{{kCommonDigest, kHeaders, {{{built}}}}};\n"
         "  return all;\n"
         "}\n",
         encoding="utf-8",

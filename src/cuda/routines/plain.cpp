@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "cuda/routines/scan.h"
+#include "cuda/schedule/layout.h"
 #include "support/arithmetic.h"
 #include "support/format.h"
 
@@ -15,6 +16,9 @@ namespace {
 
 /// Beyond this, the wide accesses of a generated kernel are worth compiling it.
 constexpr Dim kMostPartialResults = 1 << 20;
+constexpr int kTermsOfThread = 4;
+constexpr int kSmallestBlock = 128;
+constexpr int kLargestBlock = 1024;
 
 /// `target = cast(combination(cast(load)))`, where either cast may be absent.
 struct Plain {
@@ -92,10 +96,10 @@ std::optional<Schedule> schedule_final_stage(const Architecture& gpu, const Plai
       all.count() * all.along.extent > kMostPartialResults)
     return std::nullopt;
 
-  const bool across = runs_across(all, &StridedRows::Axis::source_stride);
-  const int side_by_side = across ? threads_for(all.across[0].extent, 32) : 1;
-  const int team_size = threads_for(all.along.extent / 4, 1024 / side_by_side);
-  const int block_size = std::max(team_size * side_by_side, 128);
+  const int side_by_side = rows_side_by_side(all, kWarpSize);
+  const bool across = side_by_side > 1;
+  const int team_size = threads_for(all.along.extent / kTermsOfThread, kLargestBlock / side_by_side);
+  const int block_size = std::max(team_size * side_by_side, kSmallestBlock);
   Schedule schedule = {.method = "final stage of a split reduction"};
   for (const RowArrays& slab : slabs_of(reduction.arrays)) {
     ArgumentList arguments;

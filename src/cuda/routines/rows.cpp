@@ -14,6 +14,11 @@ constexpr size_t kRowAxes = 4;
 
 Axis axis_or_none(const StridedRows& rows, size_t k) { return k < rows.across.size() ? rows.across[k] : Axis{}; }
 
+/// Whether neighbouring rows lie closer together than neighbouring elements of a row.
+bool runs_across(const StridedRows& rows, Dim Axis::* stride) {
+  return !rows.across.empty() && std::abs(rows.along.*stride) > std::max<Dim>(std::abs(rows.across[0].*stride), 1);
+}
+
 }  // namespace
 
 std::vector<RowArrays> slabs_of(const RowArrays& arrays) {
@@ -37,8 +42,9 @@ std::vector<RowArrays> slabs_of(const RowArrays& arrays) {
   return slabs;
 }
 
-bool runs_across(const StridedRows& rows, Dim Axis::* stride) {
-  return !rows.across.empty() && std::abs(rows.along.*stride) > std::max<Dim>(std::abs(rows.across[0].*stride), 1);
+int rows_side_by_side(const StridedRows& rows, int most) {
+  const bool is_strided = runs_across(rows, &Axis::source_stride) || runs_across(rows, &Axis::target_stride);
+  return is_strided ? threads_for(rows.across[0].extent, most) : 1;
 }
 
 int threads_for(Dim wanted, int most) {

@@ -33,8 +33,8 @@ struct Tiling {
 };
 Tiling tile_rows(const StridedRows& rows, int team_size, int block_size, const Tuning& tuning);
 
-/// Whether neighbouring rows lie closer together than neighbouring elements of a row.
-bool runs_across(const StridedRows& rows, Dim StridedRows::Axis::* stride);
+/// How many neighbouring rows a block should take so that its accesses coalesce: one, unless the rows are strided.
+int rows_side_by_side(const StridedRows& rows, int most);
 
 /// The least power of two that reaches `wanted`, or else `most`.
 int threads_for(Dim wanted, int most);

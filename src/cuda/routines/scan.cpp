@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cuda/schedule/layout.h"
 #include "ir/op.h"
 #include "support/arithmetic.h"
 #include "support/format.h"
@@ -10,14 +11,11 @@ namespace thor::cuda {
 namespace {
 
 constexpr int kBlockSize = 256;
-constexpr int kWarpSize = 32;
 /// A row of this many tiles is done before two more launches could start.
 constexpr Dim kMostSerialTiles = 8;
 
 Tiling tile_for_scan(const StridedRows& rows, const Tuning& tuning) {
-  using Axis = StridedRows::Axis;
-  const bool across = runs_across(rows, &Axis::source_stride) || runs_across(rows, &Axis::target_stride);
-  const int side_by_side = across ? threads_for(rows.across[0].extent, kWarpSize) : 1;
+  const int side_by_side = rows_side_by_side(rows, kWarpSize);
   const int team_size = threads_for(ceil_div(rows.along.extent, tuning.tile_items), kBlockSize / side_by_side);
   return tile_rows(rows, team_size, kBlockSize, tuning);
 }

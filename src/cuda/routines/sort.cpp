@@ -14,7 +14,9 @@ namespace thor::cuda {
 namespace {
 
 constexpr int kBlockSize = 256;
-constexpr int kDigits = 256;  // A digit is a byte.
+constexpr int kDigits = 256;     // A digit is a byte.
+constexpr int kFewestTiles = 2;  // In a piece. With one, its counts would be a large part of the traffic.
+constexpr int kRowsInSector = 8;
 constexpr Dim kLargestU32 = std::numeric_limits<uint32_t>::max();
 
 struct Sort {
@@ -27,7 +29,9 @@ struct Sort {
 void add_merge_sort(Schedule& schedule, const Sort& sort, const RowArrays& arrays) {
   const Tuning& tuning = sort.gpu.tuning();
   const int team_size = threads_for(ceil_div(arrays.rows.along.extent, tuning.tile_items), tuning.largest_sort_team);
-  const Tiling tiling = tile_rows(arrays.rows, team_size, std::max(team_size, kBlockSize), tuning);
+  const int side_by_side = rows_side_by_side(arrays.rows, kRowsInSector);
+  const int block_size = std::clamp(team_size * side_by_side, kBlockSize, tuning.largest_sort_team);
+  const Tiling tiling = tile_rows(arrays.rows, team_size, block_size, tuning);
   const int slot_bytes = std::max(size_of(sort.bits), 4) + 2;  // A key and a position.
   ArgumentList arguments;
   arguments.source(arrays).target(arrays).rows(arrays).add(tiling);
@@ -64,7 +68,7 @@ void add_radix_sort(Schedule& schedule, const Sort& sort, const RowArrays& array
   const Dim length = arrays.rows.along.extent;
   const Dim wanted =
       std::max(ceil_div(2 * tuning.enough_threads / kBlockSize, rows), ceil_div(length, kLargestU32 / 2));
-  const Pieces pieces = cut_row(length, Dim{kBlockSize} * tuning.radix_items, wanted);
+  const Pieces pieces = cut_row(length, Dim{kFewestTiles} * kBlockSize * tuning.radix_items, wanted);
   const Launch launch = {.tasks = rows * pieces.count, .block_size = kBlockSize};
   const int passes = size_of(sort.bits);
   const DType position = length <= kLargestU32 ? DType::U32 : DType::U64;
