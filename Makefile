@@ -1,5 +1,5 @@
 # Each target works alone in a fresh clone, given Python 3.10+ and a C++20 compiler.
-# `wheels` needs only micromamba, and `test-packaging` needs all three.
+# `wheels` needs only micromamba, and `test-packaging` and `test-headers` need all three.
 
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
@@ -34,7 +34,7 @@ CXX_FILES := $(shell find src kernels bindings tests -name '*.cpp' -o -name '*.h
 BUILD_INPUTS := CMakeLists.txt bindings/python/CMakeLists.txt $(wildcard cmake/*.cmake) \
   $(shell find src kernels bindings/python/native tests/cpp -name __pycache__ -prune -o -print)
 
-.PHONY: demo test test-cpu-level test-emulated test-frameworks test-packaging bench gpu-check wheels lint lint-style lint-tidy format install clean
+.PHONY: demo test test-cpu-level test-emulated test-headers test-frameworks test-packaging bench gpu-check wheels lint lint-style lint-tidy format install clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-builtin-rules
 
@@ -58,6 +58,9 @@ test-emulated: install .venv/has-test
 	tests/emulator/run --sm 120 $(PYTEST) --device=cuda $(ARGS)
 	tests/emulator/run --sm 89 $(PYTEST) --device=cuda --sample=1/5 $(ARGS)
 	tests/emulator/run --sm 90 $(PYTEST) --device=cuda --sample=2/5 $(ARGS)
+
+test-headers: $(CONDA)/nvidia-headers/created .venv/has-test
+	NVIDIA_HEADERS=$(CURDIR)/$(<D) $(BIN)/python -m pytest tests/headers $(ARGS)
 
 test-frameworks: install .venv/has-test .venv/has-frameworks
 	$(BIN)/python -m pytest tests/frameworks $(ARGS)
@@ -93,7 +96,7 @@ lint-tidy: .venv/has-build .venv/has-lint
 	$(BIN)/cmake -S . -B build/lint -G Ninja --log-level=WARNING -DTHOR_BUILD_TESTS=ON -DTHOR_SM_ARCHS=89 \
 	  -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
 	$(BIN)/cmake --build build/lint --target thor_sm89  # Its source includes a generated file.
-	@$(call tidy,$(filter-out tests/python/% tests/emulator/%,$(CXX_FILES)),-p build/lint)
+	@$(call tidy,$(filter-out tests/python/% tests/headers/% tests/emulator/%,$(CXX_FILES)),-p build/lint)
 	@$(call tidy,$(filter tests/emulator/%,$(CXX_FILES)),-- -std=c++20 -Itests/emulator/src)
 
 format: .venv/has-lint
@@ -138,6 +141,12 @@ endef
 $(CONDA)/toolchain/created:
 	$(call from_conda_forge,gxx_$(CONDA_PLATFORM)=13 sysroot_$(CONDA_PLATFORM)=2.28)
 	rm -f $(@D)/lib/gcc/*/*/specs  # It would put this folder in every library's RPATH.
+	@touch $@
+
+# Without their dependencies, these are a few megabytes of headers rather than gigabytes of libraries.
+$(CONDA)/nvidia-headers/created:
+	$(call from_conda_forge,--no-deps libcudnn-dev=9 libcublas-dev=12 \
+	  $(foreach part,cudart-dev crt-dev cccl,cuda-$(part)_$(CONDA_PLATFORM)=12))
 	@touch $@
 
 $(CONDA)/linters/created:

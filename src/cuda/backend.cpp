@@ -5,6 +5,8 @@
 
 #include "cuda/contraction/contract.h"
 #include "cuda/emitter.h"
+#include "cuda/libraries/convolution.h"
+#include "cuda/libraries/cublas.h"
 #include "cuda/nvrtc.h"
 #include "cuda/routines/plain.h"
 #include "cuda/routines/sort.h"
@@ -53,12 +55,22 @@ class CudaBackend final : public Backend {
   }
 
   Schedule contract(const kernel::Nest& nest, const CompileOptions& options) const override {
+    if (std::optional<Schedule> library = schedule_with_cublas(nest, options)) return *std::move(library);
     if (std::optional<Schedule> tiled = schedule_with_templates(nest, sm_, options)) return *std::move(tiled);
     return Backend::contract(nest, options);
   }
 
   Schedule sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) const override {
     return schedule_sort(architecture(sm_), attrs, source, result);
+  }
+
+  bool convolves(const ConvolveAttrs& attrs, const TensorType& input, const TensorType& weight) const override {
+    return suits_cudnn(sm_, attrs, input, weight);
+  }
+
+  Schedule convolve(const ConvolveAttrs& attrs, const StoredArray& input, const StoredArray& weight,
+                    const StoredArray& result, const CompileOptions& options) const override {
+    return schedule_with_cudnn(*this, attrs, input, weight, result, options);
   }
 
   std::string emit(const kernel::Kernel& kernel) const override { return emit_cuda(kernel); }

@@ -107,6 +107,12 @@ def no_emulator_faults(request):
         assert emulator.take_faults() == []
 
 
+@pytest.fixture(autouse=True)
+def no_optional_libraries(monkeypatch):
+    """Tests judge Thor's own kernels, even where another package has brought cuDNN or cuBLASLt."""
+    monkeypatch.setattr("thor._backends.locate_library", lambda name: None)
+
+
 @pytest.fixture
 def rng(request):
     """A generator seeded by the test's name, so that its data does not depend on which other tests run."""

@@ -5,31 +5,13 @@
 #include <nvrtc.h>
 
 #include <cstddef>
-#include <string_view>
 #include <type_traits>
 
 #include "cuda/driver_api.h"
 #include "cuda/nvrtc_api.h"
+#include "same_abi.h"
 
 namespace thor::cuda {
-
-/// NVIDIA's spelling of one of Thor's types.
-template <typename T>
-struct Theirs : std::type_identity<T> {};
-template <typename T>
-using TheirType = typename Theirs<T>::type;
-template <typename T>
-struct Theirs<T*> : std::type_identity<TheirType<T>*> {};
-template <typename T>
-struct Theirs<const T> : std::type_identity<const TheirType<T>> {};
-template <typename Returned, typename... Parameters>
-struct Theirs<Returned(Parameters...)> : std::type_identity<TheirType<Returned>(TheirType<Parameters>...)> {};
-
-#define SAME_ABI(Ours, Nvidia)                       \
-  template <>                                        \
-  struct Theirs<Ours> : std::type_identity<Nvidia> { \
-    static_assert(sizeof(Ours) == sizeof(Nvidia));   \
-  }
 
 SAME_ABI(Result, CUresult);
 SAME_ABI(Attribute, CUdevice_attribute);
@@ -58,16 +40,8 @@ extern std::remove_pointer_t<PFN_cuEventElapsedTime_v2000> cuEventElapsedTime;
 extern std::remove_pointer_t<PFN_cuStreamGetCaptureInfo_v11030> cuStreamGetCaptureInfo_v2;
 #endif
 
-// The header renames a superseded symbol by macro, and would then vouch for the wrong function.
-#define EXPANDED(symbol) #symbol
-#define CHECK_FUNCTION(member, symbol, type)                    \
-  static_assert(std::string_view(#symbol) == EXPANDED(symbol)); \
-  static_assert(std::is_same_v<TheirType<type>, decltype(symbol)>, #symbol);
-
 THOR_DRIVER_FUNCTIONS(CHECK_FUNCTION)
 THOR_NVRTC_FUNCTIONS(CHECK_FUNCTION)
-
-#define SAME_VALUE(ours, nvidia) static_assert(static_cast<int>(ours) == (nvidia))
 
 SAME_VALUE(Result::Success, CUDA_SUCCESS);
 SAME_VALUE(Result::OutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
