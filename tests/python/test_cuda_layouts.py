@@ -98,3 +98,25 @@ def test_large_maps_overlap_their_loads(rng, expression):
 def test_pieces_with_different_layouts_share_a_kernel(rng):
     x, y = small_integers(rng, (70, 70), "float32"), small_integers(rng, (33, 70), "float32")
     check("cuda", ["np.concatenate([x.T + x, y, x[:1, ::-1]])"], x=x, y=y)
+
+
+WIDE_INDICES = {
+    "map": (lambda x: x * 2, (70, 1028)),
+    "tile": (lambda x: x + x.T, (70, 70)),
+    "resident rows": (lambda x: x - x.max(axis=1, keepdims=True), (9, 1001)),
+    "columns": (lambda x: x.argmax(axis=0), (300, 70)),
+    "chunked scan": (lambda x: x.cumsum(axis=1), (2, 40_001)),
+}
+
+
+@pytest.mark.parametrize("name", WIDE_INDICES)
+def test_indices_of_64_bits(rng, name):
+    """A position in a huge range widens every index of its kernel, and takes no memory."""
+    function, (rows, columns) = WIDE_INDICES[name]
+
+    def wide(x):
+        return function(x + thor.arange(rows * 2**32)[:: 2**32, None] % 7)
+
+    x = small_integers(rng, (rows, columns), "int32")
+    assert "i64(v0)" in plan_for("sm_90", wide, x).kernels[0].source  # The block's number.
+    assert_same(thor.jit(wide, device="cuda")(x), function(x + np.arange(rows)[:, None] * 2**32 % 7))

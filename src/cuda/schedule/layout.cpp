@@ -58,7 +58,7 @@ class LayoutChooser {
   Dim threads_for_each_row() const { return tuning_.enough_threads / nest_.row_count(); }
 
   int largest_block() const {
-    const int cost = code_cost(nest_, ~LoopSet{0});
+    const int cost = code_cost(nest_, ~loop_set(nest_.rows));
     if (shares_kernel_ || cost > kMaxCostFor512) return kUsualBlockSize;
     return cost > kMaxCostFor1024 ? 512 : 1024;
   }
@@ -104,6 +104,9 @@ class LayoutChooser {
       const int team = team_of(std::min<Dim>(ceil_div(count, std::min(usual_steps, most_steps)), largest));
       if (const Dim steps = ceil_div(count, team); steps <= most_steps)
         return neighbours(loop, team, power_of_two(steps, most_steps), largest);
+      // The fewer rows are under way at once, the likelier the next pass is to find its row in the cache.
+      return neighbours(loop, team_of(std::min<Dim>(ceil_div(count, usual_steps), largest_block())), 0,
+                        largest_block());
     }
     // A scan synchronises its team at every turn, which costs a warp no barrier.
     const Dim for_length = std::min<Dim>(ceil_div(count, usual_steps), has_scan(nest_) ? kWarpSize : kUsualBlockSize);
