@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import re
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -34,7 +35,7 @@ class Answer:
     version: str
     fault: str = ""
     bytes: int = 0  # Of the inputs and results: the least that any program moves.
-    kernels: int = 0
+    kernels: str = ""  # How many, and by what methods if the plan says.
 
 
 def time_on_gpu(call: Callable[[], Any], wait: Callable[[Any], Any] = lambda _: None) -> float:
@@ -94,7 +95,8 @@ def prepare(contestant: str, name: str, scale: float, peer_device: str) -> Answe
         runner.wait(outputs)
         return Answer(runner.version)
     results = [tensor.numpy() for tensor in (outputs if isinstance(outputs, tuple) else (outputs,))]
-    kernels = len(function.plan(*arrays).kernels)  # type: ignore[attr-defined]
+    plan = function.plan(*arrays)  # type: ignore[attr-defined]
+    kernels = "; ".join([str(len(plan.kernels)), *dict.fromkeys(re.findall("runs as (.*)", str(plan)))])
     moved = sum(array.nbytes for array in inputs + results)
     return Answer(runner.version, _find_fault(case, inputs, results), moved, kernels)
 

@@ -185,5 +185,5 @@ def _cells(case: Case, entries: Mapping[str, Entry], peer: str, bandwidth: float
         _cell(_speed_up(entries, peer), ".2f"),
         _cell(_share_of(bandwidth, case, thor), ".0%"),
         _cell(operations / thor.seconds / 1e12 if operations and thor.seconds else None, ".1f"),
-        _cell(thor.answer.kernels if thor.answer else None, "d"),
+        thor.answer.kernels if thor.answer else "",
     ]

@@ -3,10 +3,9 @@
 import contextlib
 import re
 
+import emulator
 import numpy as np
 import pytest
-
-import emulator
 from emulator import raw
 
 

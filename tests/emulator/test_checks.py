@@ -1,9 +1,8 @@
 """A planted bug for each of the interpreter's checks, beside the nearest correct kernel."""
 
+import emulator
 import numpy as np
 import pytest
-
-import emulator
 from emulator.raw import CudaError, DeviceArray, Module, architecture, call, compile_to_ptx
 
 PRELUDE = r"""

@@ -1,9 +1,8 @@
 """The counters, against figures worked out by hand."""
 
+import emulator
 import numpy as np
 import pytest
-
-import emulator
 from emulator.raw import DeviceArray, Module, architecture, compile_to_ptx
 
 SOURCE = """

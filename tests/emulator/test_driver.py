@@ -7,10 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import emulator
 import numpy as np
 import pytest
-
-import emulator
 from emulator.raw import CudaError, DeviceArray, Module, architecture, call, compile_to_cubin, compile_to_ptx, create
 
 SOURCE = 'extern "C" __global__ void append(int* number, int digit) { *number = 10 * *number + digit; }'

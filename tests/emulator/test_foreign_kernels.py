@@ -3,12 +3,11 @@
 import re
 from pathlib import Path
 
+import emulator
 import ml_dtypes
 import numpy as np
 import pytest
 import scipy.special
-
-import emulator
 from emulator.raw import DeviceArray, Module, architecture, compile_to_ptx, include_option
 
 CUB_SOURCE = """

@@ -6,7 +6,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 import scipy.special
-
 from emulator.raw import DeviceArray, Module, architecture, compile_to_ptx
 
 C_TYPES = {"f4": "float", "f8": "double", "i1": "signed char", "i2": "short", "i4": "int", "i8": "long long"}

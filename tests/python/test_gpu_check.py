@@ -61,7 +61,7 @@ def test_a_failing_test_fails_the_check_but_a_broken_sanitizer_does_not(tmp_path
 def test_the_report_does_its_sums_and_a_wrong_answer_fails(tmp_path, monkeypatch):
     def entries(case, *_):
         fault = "an error" if case.workload.name == "swiglu" else ""
-        thor = races.Entry(contestants.Answer("1", fault, 10**9, 1), 0.002 if fault else 0.001, fault)
+        thor = races.Entry(contestants.Answer("1", fault, 10**9, "1"), 0.002 if fault else 0.001, fault)
         return {"thor": thor, "torch.compile": races.Entry(contestants.Answer("2"), 0.004)}
 
     monkeypatch.setattr(races, "_measure_bandwidth", lambda *_: 1.1e12)

@@ -1,9 +1,9 @@
 """The caching allocator."""
 
+import emulator
 import numpy as np
 import pytest
 
-import emulator
 import thor
 from support.compare import assert_same
 from support.gpu_runtime import X, address_of, bytes_in_use, double, driver_calls, gpu, on_gpu, start_afresh
