@@ -80,7 +80,8 @@ Expr add(Expr a, Expr b, bool subtract) {
 
 /// The functions that CUDA also has within 4 ULP.
 Expr elementary(Op op, Expr a, Expr b) {
-  if (a.features().gpu) return info(op).arity == 1 ? library(op, {a}) : library(op, {a, b});
+  // But its hypot may round a length just under the largest number up to infinity.
+  if (a.features().gpu && op != Op::Hypot) return info(op).arity == 1 ? library(op, {a}) : library(op, {a, b});
   switch (op) {
     case Op::Rsqrt: return rsqrt(a);
     case Op::Exp: return exp(a);
