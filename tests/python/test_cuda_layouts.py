@@ -35,6 +35,17 @@ def test_rows_that_start_anywhere(rng, dtype):
     assert_same(x, expected)
 
 
+@pytest.mark.parametrize("view", [np.s_[1:, 1:], np.s_[4:, 4:-1], np.s_[::-1, ::-1], np.s_[::2, 1::3]], ids=str)
+def test_views_of_an_array_on_the_gpu_are_read_where_they_lie(rng, view):
+    def function(x):
+        return x * 2, x - x.max(axis=1, keepdims=True), x.sum(axis=0), np.ascontiguousarray(x.T)
+
+    x = small_integers(rng, (37, 301), "int32")
+    results = thor.jit(function)(thor.asarray(x, device="cuda")[view])
+    for result, answer in zip(results, function(x[view]), strict=True):
+        assert_same(result.numpy(), answer)
+
+
 def scanned_in_chunks(function, *arguments):
     assert "scanned in chunks" in str(plan_for(thor.devices()[1].target, function, *arguments))
     return thor.jit(function, device="cuda")(*arguments)

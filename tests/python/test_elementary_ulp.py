@@ -54,10 +54,10 @@ def test_the_long_double_reference_agrees_with_mpmath(rng, name):
 def test_every_half_is_within_one_step(device, rng, half):
     x = np.arange(1 << 16, dtype=np.uint16).view(half)
     y = rng.permutation(x)
-    for name in ulp.UNARY + ulp.BINARY:
-        operands = [x] if name in ulp.UNARY else [x, y]
-        actual = thor.jit(lambda *xs, name=name: getattr(thor, name)(*xs), device=device)(*operands)
-        assert_within_ulps(actual, ulp.exact(name, *operands).astype(half), 1, label=name)
+    arities = dict.fromkeys(ulp.UNARY, 1) | dict.fromkeys(ulp.BINARY, 2)
+    results = thor.jit(lambda *xs: [getattr(thor, name)(*xs[:n]) for name, n in arities.items()], device=device)(x, y)
+    for (name, arity), actual in zip(arities.items(), results, strict=True):
+        assert_within_ulps(actual, ulp.exact(name, *[x, y][:arity]).astype(half), 1, label=name)
 
 
 @pytest.mark.parametrize("dtype", REALS)

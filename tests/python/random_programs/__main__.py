@@ -26,10 +26,13 @@ class Worker:
 
     def find_fault(self, program, device, route):
         try:
-            return self.pool.submit(find_fault_by_name, program, device, route).result()
+            fault = self.pool.submit(find_fault_by_name, program, device, route).result()
         except BrokenProcessPool:
+            fault = "Crash: the process died"
+        if fault and fault.startswith(("Crash", "RuntimeError")):  # A GPU's fault ends CUDA for its process.
+            self.pool.shutdown()
             self.pool = ProcessPoolExecutor(1)
-            return "Crash: the process died"
+        return fault
 
 
 def main():
