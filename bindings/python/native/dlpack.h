@@ -25,7 +25,7 @@ struct ElementType {
 
 struct Tensor {
   void* data;
-  DeviceType device_type;
+  DeviceType device_type = DeviceType::Cuda;
   int32_t device_id;
   int32_t rank;
   ElementType element;

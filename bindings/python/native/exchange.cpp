@@ -119,7 +119,8 @@ struct Export {
   Strides strides;
 
   static Managed* make(GpuArray array, uint64_t flags) {
-    auto* const self = new Export{.array = std::move(array)};
+    auto* const self = new Export;
+    self->array = std::move(array);
     auto& [buffer, data, dtype, layout, writeable] = self->array;
     for (const npy_intp stride : layout.byte_strides) self->strides.push_back(stride / size_of(dtype));
     self->managed.tensor = {.data = layout.size() == 0 ? nullptr : data,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <list>
+#include <new>
 #include <utility>
 
 namespace thor::cuda {
@@ -107,7 +108,7 @@ void Buffer::add_consumer(Stream stream) {
 
 void retire(std::shared_ptr<void> object, std::vector<Use> uses) noexcept {
   if (is_forked()) {
-    new auto(std::move(object));  // Its deleter may call the driver.
+    new (std::nothrow) auto(std::move(object));  // Leaked, since its deleter may call the driver.
     return;
   }
   RetiredList& list = retired();
