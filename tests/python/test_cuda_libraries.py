@@ -15,6 +15,7 @@ from stand_ins.cudnn import Cudnn, engine
 from support.compare import assert_same, assert_within, product_bound
 from support.data import FLOATS, small_integers
 from support.gpu import is_emulated, plan_for
+from support.gpu_runtime import driver_calls
 from support.windows import random_convolution
 from thor import _backends
 from thor._backends import locate_library
@@ -130,6 +131,20 @@ def test_a_library_runs_between_kernels_on_the_callers_stream(run, rng):
     arrays = [small_integers(rng, shape, "float32") for shape in [(1, 1, SIDE, SIDE), (1, 1, 3, 3), (SIDE, SIDE)]]
     with thor.Stream("cuda:0"):
         assert_same(run("cuBLASLt", layers, *arrays), thor.jit(layers)(*arrays), signed_zeros=False)
+
+
+@pytest.mark.emulator
+def test_the_kernels_on_each_side_of_a_library_become_a_graph(installed, rng):
+    def layers(a, b):
+        product = np.minimum(a - a.max(), 0) @ b
+        return product - product.max()
+
+    a, b = (small_integers(rng, (SIDE, SIDE), "float32") for _ in range(2))
+    compiled = thor.jit(layers, device="cuda")
+    compiled(b, a)
+    with driver_calls() as made:
+        assert_same(compiled(a, b), layers(a, b), signed_zeros=False)
+    assert (made["cuGraphLaunch"], len(installed["cublasLt"].runs)) == (2, 2)
 
 
 @pytest.mark.gpu
