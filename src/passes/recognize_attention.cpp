@@ -159,8 +159,8 @@ class Recognition {
 
   /// Gives `source`, which stands for the node of `reading`, the shape in which the reading began.
   NodeId through_views(Graph& rebuilt, NodeId source, const Reading& reading) const {
-    for (auto id = reading.views.rbegin(); id != reading.views.rend(); ++id) {
-      Node view = graph_[*id];
+    for (const NodeId id : reading.views) {
+      Node view = graph_[id];
       view.operands = {source};
       view.type.dtype = rebuilt[source].type.dtype;
       source = rebuilt.append(std::move(view));

@@ -12,6 +12,19 @@ from support.expressions import check, routes
 pytestmark = pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])
 
 
+class Foreign:
+    """An array that only DLPack can read."""
+
+    def __init__(self, tensor):
+        self.tensor = tensor
+
+    def __dlpack__(self, **options):
+        return self.tensor.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.tensor.__dlpack_device__()
+
+
 def every_value(dtype):
     return np.arange(256, dtype=np.uint8).view(dtype)
 
@@ -58,6 +71,17 @@ def test_sums_accumulate_in_float32_and_extremes_need_no_infinity(device, dtype)
     assert_same(largest, lowest[:, 0])
     assert_same(smallest, -lowest[:, 0])
     assert_same(position, np.zeros(3, np.int64))
+
+
+def test_it_is_moved_sorted_and_scanned(device, dtype, rng):
+    x = rng.integers(-2, 3, (37, 40)).astype(dtype)
+    expressions = ["x.T.copy()", "np.pad(x, 1)[::-1, ::2] * 2", "x[[3, 1, 3]]", "np.cumsum(x[:, :4], axis=1)"]
+    check(device, [*expressions, "np.sort(x)", "np.argsort(x, stable=True)"], signed_zeros=False, x=x)
+
+
+def test_it_passes_through_dlpack(device, dtype):
+    tensor = thor.asarray(every_value(dtype), device=device)
+    assert_same(thor.from_dlpack(Foreign(tensor)).numpy(), every_value(dtype))
 
 
 def test_the_namespace_knows_it(dtype):

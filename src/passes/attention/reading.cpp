@@ -111,7 +111,7 @@ std::optional<Reading> Reader::beneath(const Reading& reading) const {
   }
   if (moved) {
     moved->views = reading.views;
-    moved->views.push_back(reading.node);
+    moved->views.insert(moved->views.begin(), reading.node);
   }
   return moved;
 }

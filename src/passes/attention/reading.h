@@ -22,7 +22,7 @@ struct Reading {
   Dim offset = 0;
   Digits results;
   Digits keys;
-  std::vector<NodeId> views;  ///< Those passed since the last contraction or reduction, outermost first.
+  std::vector<NodeId> views;  ///< Those passed since the last contraction or reduction, the latest first.
 
   bool varies_with_key() const;
 };
