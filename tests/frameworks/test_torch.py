@@ -22,7 +22,8 @@ def test_torch_tensors_go_in_and_come_out():
         assert view.data_ptr() == x[1:].data_ptr()
     for dtype in (torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2):
         doubled = thor.jit(lambda x: x + x)(torch.ones(3, dtype=dtype))
-        assert (doubled.dtype, doubled.float().tolist()) == (dtype, [2, 2, 2])
+        for result in (doubled, torch.from_dlpack(thor.asarray(doubled))):
+            assert (result.dtype, result.float().tolist()) == (dtype, [2, 2, 2])
     with pytest.raises(TypeError, match="detach"):
         thor.jit(lambda x: x * 2)(torch.ones(3, requires_grad=True))
 

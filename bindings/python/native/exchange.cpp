@@ -75,15 +75,17 @@ GpuArray import_tensor(const std::shared_ptr<Managed>& managed, std::optional<cu
                             layout_of(type, strides), writeable});
 }
 
+void check_version(const ManagedTensor& managed) {
+  if (managed.version.major != dlpack::Version().major)
+    throw nb::buffer_error(format("from_dlpack: Thor reads DLPack 1, not {}.", managed.version.major).c_str());
+}
+
 template <typename Managed>
 GpuArray consume(nb::handle capsule, std::optional<cuda::Lender> lender) {
   auto* const pointer = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), Managed::kCapsule));
   checked(PyCapsule_SetName(capsule.ptr(), Managed::kUsedCapsule));
   const std::shared_ptr<Managed> managed = owning(pointer, pointer->deleter);
-  if constexpr (std::is_same_v<Managed, ManagedTensor>) {
-    if (managed->version.major != dlpack::Version().major)
-      throw nb::buffer_error(format("from_dlpack: Thor reads DLPack 1, not {}.", managed->version.major).c_str());
-  }
+  if constexpr (std::is_same_v<Managed, ManagedTensor>) check_version(*managed);
   if (!is_on_gpu(managed->tensor)) throw nb::buffer_error("from_dlpack: the array is not on the GPU that it named.");
   return import_tensor(managed, lender);
 }
@@ -98,6 +100,26 @@ GpuArray from_capsule(nb::handle capsule, cuda::Stream stream, bool is_lender) {
       is_versioned ? consume<ManagedTensor>(capsule, lender) : consume<LegacyManagedTensor>(capsule, lender);
   if (!is_lender) cuda::Submission(stream).write(array.buffer);
   return array;
+}
+
+/// The element type in an unused capsule.
+dlpack::ElementType& element_in(nb::handle capsule) {
+  if (PyCapsule_IsValid(capsule.ptr(), LegacyManagedTensor::kCapsule) != 0) {
+    void* const legacy = PyCapsule_GetPointer(capsule.ptr(), LegacyManagedTensor::kCapsule);
+    return static_cast<LegacyManagedTensor*>(legacy)->tensor.element;
+  }
+  auto* const managed = static_cast<ManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), ManagedTensor::kCapsule));
+  if (managed == nullptr) throw nb::python_error();
+  check_version(*managed);
+  return managed->tensor.element;
+}
+
+/// If the capsule's elements are `from`, says that they are `to`, which is as wide.
+bool relabel_capsule(nb::handle capsule, DType from, DType to) {
+  dlpack::ElementType& element = element_in(capsule);
+  const bool matches = element == element_of(from) && size_of(from) == size_of(to);
+  if (matches) element = element_of(to);
+  return matches;
 }
 
 /// From the fields of a `__cuda_array_interface__`.
@@ -216,6 +238,7 @@ void bind_exchange(nb::module_& module) {
       .def("borrow", [](const Exchange& self, nb::handle object) { return borrow_from_gpu(*self.api, object); })
       .def("give", &Exchange::give);
   module.def("from_capsule", &from_capsule);
+  module.def("relabel_capsule", &relabel_capsule);
   module.def("from_address", &from_address, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none());
   module.def("to_capsule", &to_capsule, nb::arg(), nb::arg().none(), nb::arg(), nb::arg());

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thor import _dtypes, _exchange, _thor
+from thor import _dtypes, _exchange, _host_dlpack, _thor
 from thor._array import memory, native
 from thor._array import operands as convert
 from thor._array.tensor import Tensor
@@ -39,7 +39,7 @@ def borrow(value: Any) -> Memory:
 
 def _as_numpy(value: Any) -> Array:
     if not is_torch_type(type(value)):
-        return np.asarray(value) if str(getattr(value, "dtype", "")) in _dtypes.EXTENDED else np.from_dlpack(value)
+        return _host_dlpack.view_of(value)
     if value.device.type != "cpu":
         raise TypeError(f"Thor takes PyTorch tensors on the CPU or a CUDA GPU, and this one is on {value.device}.")
     value = _exchange.plain_torch_tensor(value)

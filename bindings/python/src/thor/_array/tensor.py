@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thor import _dtypes, _exchange, _thor
+from thor import _dtypes, _exchange, _host_dlpack, _thor
 from thor._array import memory
 from thor._array.dispatch import IMPLEMENTATIONS
 from thor._array.storage import Storage
@@ -212,8 +212,8 @@ class Tensor(Storage):
         if stream is not None and wanted == own:
             raise ValueError(f"__dlpack__: a tensor on the CPU takes stream=None, not {stream!r}.")
         if not versioned:  # Such a consumer cannot be told that it is read-only.
-            return value.copy().__dlpack__(**options)
-        return value.__dlpack__(max_version=max_version, **options)
+            return _host_dlpack.to_capsule(value.copy(), **options)
+        return _host_dlpack.to_capsule(value, max_version=max_version, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _exchange.dlpack_device(self._read().gpu or "cpu")
