@@ -6,10 +6,10 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Final, TypedDict
 
+from benchmarks.contractions import EVERY_WORKLOAD
 from benchmarks.latency import Figures
 from benchmarks.runners import RUNNERS
 from benchmarks.throughput import Measurement
-from benchmarks.contractions import EVERY_WORKLOAD
 
 Table = dict[str, dict[str, Measurement]]  # By workload, then by runner.
 

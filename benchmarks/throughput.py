@@ -19,9 +19,9 @@ from typing import Any, TypedDict
 from numpy.typing import NDArray
 
 from benchmarks.accuracy import as_arrays, find_fault
+from benchmarks.contractions import EVERY_WORKLOAD
 from benchmarks.processes import process
 from benchmarks.runners import RUNNERS, Runner, float64_numpy
-from benchmarks.contractions import EVERY_WORKLOAD
 
 ROUNDS = 3
 FEWEST_CALLS = 2  # In a round.
