@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.resize import Shape, resized_inputs
@@ -14,6 +15,11 @@ from benchmarks.workloads import WORKLOADS, Workload, normal
 
 N = -1  # In a shape, the extent that `--scale` changes.
 LEAST_EXTENT = 3
+
+
+def sample(array: NDArray[Any]) -> NDArray[Any]:
+    """A few steps along the first axis, from the first to the last."""
+    return array[np.unique(np.linspace(0, len(array) - 1, 5).astype(int))]
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,9 @@ class Case:
     def inputs(self, scale: float) -> list[NDArray[Any]]:
         return resized_inputs(self.workload, self.shapes_at(scale))
 
-    def last_step(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-        """The inputs of a contraction's last results along N. The float64 reference for all would take too long."""
-        return [x[-1:] if shape[0] == N else x for x, shape in zip(inputs, self.shapes, strict=True)]
+    def sampled(self, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+        """The inputs of a contraction's sampled results. The float64 reference for all would take too long."""
+        return [sample(x) if shape[0] == N else x for x, shape in zip(inputs, self.shapes, strict=True)]
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def build(report: Report) -> bool:
         "install",
         *offline,
         "--target",
-        site,
+        str(site),
         f"-Cbuild-dir={BUILD / 'cmake'}",
         ".",
     ]

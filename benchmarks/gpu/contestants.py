@@ -19,7 +19,7 @@ import numpy as np
 
 from benchmarks.accuracy import as_arrays, find_fault
 from benchmarks.gpu import driver
-from benchmarks.gpu.cases import CASES, Case
+from benchmarks.gpu.cases import CASES, Case, sample
 from benchmarks.runners import RUNNERS, Runner, float64_numpy
 
 COPIED_BYTES = 1 << 30
@@ -74,7 +74,7 @@ def _runner(contestant: str, peer_device: str) -> Runner:
 def _find_fault(case: Case, inputs: list[Any], results: list[Any]) -> str:
     function, wide = case.workload.fn, float64_numpy()
     if case.multiplications:
-        inputs, results, dtypes = case.last_step(inputs), [result[-1:] for result in results], [inputs[0].dtype.name]
+        inputs, results, dtypes = case.sampled(inputs), list(map(sample, results)), [inputs[0].dtype.name]
     else:
         dtypes = [result.dtype.name for result in as_arrays(function(RUNNERS["numpy"]().xp, *case.inputs(0)))]
     return find_fault(results, as_arrays(function(wide.xp, *map(wide.adopt, inputs))), dtypes)
