@@ -145,7 +145,7 @@ $(CONDA)/toolchain/created:
 
 # Without their dependencies, these are a few megabytes of headers rather than gigabytes of libraries.
 $(CONDA)/nvidia-headers/created:
-	$(call from_conda_forge,--no-deps libcudnn-dev=9 libcublas-dev=12 \
+	$(call from_conda_forge,--no-deps libcudnn-dev=9.10 libcublas-dev=12 \
 	  $(foreach part,cudart-dev crt-dev cccl,cuda-$(part)_$(CONDA_PLATFORM)=12))
 	@touch $@
 

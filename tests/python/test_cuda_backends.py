@@ -78,15 +78,6 @@ def test_each_device_loads_its_own_backend_and_no_other(gpus, backends):
     assert outcome["warnings"] == []
 
 
-@pytest.mark.emulator
-def test_a_gpu_whose_backend_is_missing_still_works(tmp_path):
-    outcome = run("cuda", "cuda", bundled=tmp_path, emulate="89")
-    assert outcome["compiled"] == 2
-    (message,) = outcome["warnings"]
-    assert "is not installed" in message
-    assert f"`pip install --force-reinstall --no-deps thor-cuda-kernels-sm89=={VERSION}`" in message
-
-
 def test_a_cubin_serves_only_its_own_major_version_upwards():
     served = {sm: _backends.serving(f"sm_{sm}") for sm in (80, 86, 89, 90, 100, 120, 121)}
     assert served == {80: None, 86: None, 89: "sm89", 90: "sm90", 100: None, 120: "sm120", 121: "sm120"}
@@ -148,6 +139,18 @@ def test_a_bad_kernel_wheel_is_refused_once_with_both_versions_and_the_fix(tmp_p
     assert f"`pip install --force-reinstall --no-deps thor-cuda-kernels-sm89=={VERSION}`" in message
     assert outcome["mapped"] == []
     assert (outcome["report"]["sm89"]["loaded"], outcome["report"]["sm89"]["problem"]) == (False, message)
+
+
+@pytest.mark.emulator
+@pytest.mark.parametrize("fault", ["is not installed", f"is version {OTHER_VERSION}", "fails its checksum"])
+def test_a_gpu_whose_backend_is_unusable_still_works(tmp_path, fault):
+    if fault in FAULTS:
+        install_wheel(tmp_path, FAULTS[fault]())
+    outcome = run("cuda", "cuda", bundled=tmp_path / "nothing", site=tmp_path, emulate="89")
+    assert outcome["compiled"] == 2
+    (message,) = outcome["warnings"]
+    assert fault in message
+    assert f"`pip install --force-reinstall --no-deps thor-cuda-kernels-sm89=={VERSION}`" in message
 
 
 def test_a_bad_bundled_backend_asks_for_thor_itself(tmp_path):

@@ -118,8 +118,8 @@ bool is_allowed(Note note, const DenseConvolution& convolution) {
     // Transforms lose digits, and spread a NaN to results that do not depend on it.
     case Note::Fft:
     case Note::Winograd: return convolution.fast_math;
+    default: return true;
   }
-  return true;
 }
 
 class Convolution final : public Function {
@@ -196,8 +196,9 @@ class Convolution final : public Function {
 
   static bool keeps_the_numerics(const Descriptor& configuration, const DenseConvolution& convolution) {
     const auto engine = configuration.get_descriptors(Attribute::ConfigurationEngine, Kind::Engine, 1);
-    std::vector<Note> notes(engine.at(0).get(Attribute::EngineNotes, Type::Note, 0, nullptr));
-    if (!notes.empty()) engine[0].get(Attribute::EngineNotes, Type::Note, std::ssize(notes), notes.data());
+    std::vector<Note> notes(static_cast<size_t>(Note::Count));
+    const int64_t count = engine.at(0).get(Attribute::EngineNotes, Type::Note, std::ssize(notes), notes.data());
+    notes.resize(std::min<size_t>(count, notes.size()));
     return std::ranges::all_of(notes, [&](Note note) { return is_allowed(note, convolution); });
   }
 

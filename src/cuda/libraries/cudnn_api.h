@@ -24,6 +24,7 @@ enum class Note : int {
   Fft = 3,
   Nondeterministic = 4,
   Winograd = 5,
+  Count = 10,
 };
 
 /// Of a descriptor.

@@ -19,6 +19,7 @@ class LibraryCall final : public Prebuilt {
 
   std::shared_ptr<const Function> load(Device& device) const override {
     const ContextScope scope = gpu(device).enter();
+    const BesideCapture beside;  // Making a handle allocates.
     return prepare_(device);
   }
 
