@@ -57,16 +57,12 @@ class Planner {
   }
 
   void visit_leaf(NodeId id, const std::vector<Demand>& demands) {
-    if (const Refusal refusal = check_fusing(id, demands); refusal && !is_in_memory(id))
+    if (const Refusal refusal = check_fusing(id, demands); refusal && !is_in_memory(node(id)))
       return store(id, demands, *refusal);
     if (outputs_[id] != nullptr) store(id, {}, "");
     fusion_.last_reader[id] = fusion_.stored_by[id];
     if (!demands.empty() && (outputs_[id] == nullptr || demands.back().group < fusion_.stored_by[id]))
       fusion_.last_reader[id] = demands.back().group;
-  }
-
-  bool is_in_memory(NodeId id) const {
-    return node(id).op == Op::Input && node(id).as<InputAttrs>().passing != Passing::Value;
   }
 
   Refusal check_fusing(NodeId id, const std::vector<Demand>& demands) {
@@ -238,6 +234,8 @@ class Planner {
 bool is_unchanged(const Graph& graph, const Output& output) {
   return output.overwrites && graph.inputs()[*output.overwrites] == output.node;
 }
+
+bool is_in_memory(const Node& node) { return node.op == Op::Input && node.as<InputAttrs>().passing != Passing::Value; }
 
 Fusion plan_fusion(const Graph& graph, const CostModel& model) { return Planner(graph, model).run(); }
 

@@ -20,6 +20,9 @@ struct Fusion {
 /// Whether `output` stores an input over itself, which takes no kernel.
 bool is_unchanged(const Graph& graph, const Output& output);
 
+/// Whether `node` is an argument that kernels read through a pointer.
+bool is_in_memory(const Node& node);
+
 /// Divides a graph into kernels in one sweep from the outputs backwards. By the time it reaches a node it knows every
 /// way in which that node is read. The readers then compute it themselves, or, if a kernel kind or the cost model
 /// refuses, it is stored: by its earliest reader, by a sibling that reads the same data, or by a new kernel.

@@ -157,9 +157,7 @@ class ProgramLowering {
     const Node& node = graph_[id];
     std::vector<StoredArray> arrays;
     const auto add_array = [&](NodeId array, std::vector<BufferId>& ids) {
-      const bool is_argument =
-          graph_[array].op == Op::Input && graph_[array].as<InputAttrs>().passing != Passing::Value;
-      const Placement& place = is_argument ? inputs_[array] : stored_[array];
+      const Placement& place = is_in_memory(graph_[array]) ? inputs_[array] : stored_[array];
       arrays.push_back({place.buffer, graph_[array].type, place.strides, place.aligned});
       ids.push_back(place.buffer);
       description.bytes_moved += graph_[array].type.bytes();
@@ -167,9 +165,8 @@ class ProgramLowering {
     for (const NodeId operand : node.operands) add_array(operand, description.reads);
     add_array(id, description.writes);
     if (node.op == Op::Convolve) {
-      const TensorType& weight = arrays[1].type;
-      description.flops =
-          saturated(2.0 * static_cast<double>(node.type.size()) * static_cast<double>(weight.size() / weight.shape[0]));
+      const Dim terms = arrays[1].type.size() / arrays[1].type.shape[0];
+      description.flops = saturated(2 * static_cast<double>(node.type.size()) * static_cast<double>(terms));
     }
     program_.kernels.push_back({{}, std::move(description), node, std::move(arrays)});
   }

@@ -20,6 +20,27 @@ TEST(nothing_broadcasts_or_promotes_implicitly) {
   CHECK_THROWS(TypeError, "not bool", graph.elementwise(Op::Where, {x, x, x}));
 }
 
+TEST(a_contraction_checks_its_axes) {
+  Graph graph;
+  const NodeId a = array(graph, DType::F32, {5, 2, 3});
+  const NodeId b = array(graph, DType::F32, {5, 3, 4});
+  CHECK_EQ(graph[graph.contract(a, b, {2, 0, ~0}, {2, ~0, 1})].type, TensorType{DType::F32, {2, 4, 5}});
+  CHECK_THROWS(ValueError, "do not fit", graph.contract(a, b, {0, ~0, 1}, {0, ~0, 2}));  // 2 against 3.
+  CHECK_THROWS(ValueError, "do not fit", graph.contract(a, b, {0, 1, ~0}, {0, 2, 3}));   // Summed in one alone.
+  CHECK_THROWS(ValueError, "do not fit", graph.contract(a, b, {0, 1, ~0}, {0, ~0, 3}));  // No axis 2.
+  CHECK_THROWS(ValueError, "one summed axis", graph.attention(a, b, {~1, 0, ~0}, {~1, ~0, 1}));
+  CHECK_THROWS(TypeError, "one dtype", graph.contract(a, graph.cast(b, DType::F64), {0, 1, ~0}, {0, ~0, 2}));
+}
+
+TEST(a_convolution_checks_its_groups_and_window) {
+  Graph graph;
+  const NodeId x = array(graph, DType::F32, {2, 6, 10});
+  const NodeId weight = array(graph, DType::F32, {4, 3, 3});
+  CHECK_EQ(graph[graph.convolve(x, weight, {{2}, {1}, {0}, {2}, 2})].type, TensorType{DType::F32, {2, 4, 4}});
+  CHECK_THROWS(ValueError, "does not fit", graph.convolve(x, weight, {{1}, {0}, {0}, {1}, 1}));
+  CHECK_THROWS(ValueError, "does not fit", graph.convolve(x, weight, {{1}, {0}, {0}, {5}, 2}));
+}
+
 TEST(an_operation_checks_its_operands) {
   Graph graph;
   const NodeId n = graph.iota(4);
