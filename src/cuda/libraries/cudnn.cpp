@@ -63,11 +63,11 @@ class Descriptor {
 
   template <typename T>
   Descriptor& set(Attribute attribute, T value) {
-    return set(attribute, type_of(value), 1, &value);
+    return set(attribute, type_of(value), 1, static_cast<const void*>(&value));
   }
   template <typename T>
   Descriptor& set(Attribute attribute, const std::vector<T>& values) {
-    return set(attribute, type_of(T{}), std::ssize(values), values.data());
+    return set(attribute, type_of(T{}), std::ssize(values), static_cast<const void*>(values.data()));
   }
   Descriptor& link(Attribute attribute, const Descriptor& other) {
     void* linked = other.state();

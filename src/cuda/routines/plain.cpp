@@ -64,7 +64,7 @@ std::optional<Schedule> schedule_scan(const Architecture& gpu, const Plain& scan
   DType out = scan.result;
   if (scan.combination.reduction != Reduction::Sum || accumulator_of(out) != sum) return std::nullopt;
   if (is_float(sum)) {
-    if (in != out || !(size_of(in) >= 4 || is_half(in))) return std::nullopt;
+    if (in != out || size_of(in) == 1) return std::nullopt;
   } else {
     if (is_float(in) || (size_of(sum) != 8 && (size_of(sum) != 4 || size_of(in) != 4))) return std::nullopt;
     out = unsigned_like(out);
