@@ -36,6 +36,15 @@ def test_a_band_of_keys_needs_no_generated_code(dtype, mask, rng):
 
 
 @pytest.mark.cuda
+def test_random_bands(rng):
+    for _ in range(12):
+        queries, keys, low, high = *rng.integers(9, 280, 2), *sorted(rng.integers(-150, 150, 2))
+        slope = rng.choice([-1, 0, 1, 2])
+        mask = f"(j >= {slope} * i + {low}) & (j < {slope} * i + {high})"
+        check(attention(f"np.where({mask}, s, -np.inf)"), *operands(rng, "float16", queries, keys, batch=()))
+
+
+@pytest.mark.cuda
 @pytest.mark.parametrize(
     ("dtype", "depth", "width", "tiles"),
     [
@@ -89,6 +98,13 @@ def test_a_float32_result_keeps_float32_weights(rng):
         *operands(rng, "float16", 70, 90),
     )
     assert used.startswith("Attention<Fma<f32>")
+
+
+@pytest.mark.cuda
+def test_scores_rounded_to_halves_stay_rounded_in_float32_attention(rng):
+    q, k, v = operands(rng, "float32", 70, 90)
+    q, k = np.rint(q * 16) / 16, np.rint(k * 16) / 16  # So that the products are exact, and round alike.
+    check(attention("s.astype('float16').astype(s.dtype)"), q, k, v)
 
 
 @pytest.mark.cuda

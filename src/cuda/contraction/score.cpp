@@ -17,13 +17,15 @@ std::optional<double> constant_of(const Expr& expr) {
   return expr.scalar().to_double();
 }
 
-/// The factor by which `id` is a multiple of `product` inside the band. Like the rest of attention, such a score is
-/// computed at the precision of the sums, without the formula's roundings to halves.
-std::optional<double> factor_of(const Expressions& exprs, ExprId id, ExprId product, const Band& band) {
+/// The factor by which `id` is a multiple of `product` inside the band. Such a score is computed at the precision of
+/// the sums, so it may skip the formula's roundings, but none to fewer bits than the operands have.
+std::optional<double> factor_of(const Expressions& exprs, ExprId id, ExprId product, const Band& band,
+                                const Math& math) {
   double factor = 1;
   while (id != product) {
     const Expr& expr = exprs[id];
-    if (expr.kind != ExprKind::Elementwise || !is_float(expr.dtype) || size_of(expr.dtype) < 2) return std::nullopt;
+    if (expr.kind != ExprKind::Elementwise || !is_float(expr.dtype) || size_of(expr.dtype) < size_of(math.element))
+      return std::nullopt;
     const auto constant = [&](int operand) { return constant_of(exprs[expr.operands[operand]]); };
     const auto mask = std::ranges::find(band.absorbed, expr.operands[0], &Mask::condition);
     if (expr.op == Op::Cast) {
@@ -51,7 +53,7 @@ Space score_space(const Attention& attention) { return {attention.batch, attenti
 Part make_score(const Nest& nest, const Attention& attention, const Band& band, const Math& math,
                 const CompileOptions& options) {
   if (attention.product) {
-    if (const std::optional<double> factor = factor_of(nest.exprs, attention.score, attention.product->sum, band))
+    if (const std::optional<double> factor = factor_of(nest.exprs, attention.score, attention.product->sum, band, math))
       return {"Scaled", {literal_argument(static_cast<int64_t>(Scalar::from_double(DType::F64, *factor).bits))}};
   }
   FusedPart part(nest, options, score_space(attention), 0, 1);
