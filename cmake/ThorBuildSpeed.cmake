@@ -5,9 +5,12 @@ option(THOR_PRECOMPILE_HEADERS "Parse the standard library once for each target"
 
 function(thor_precompile_headers target)
   if(THOR_PRECOMPILE_HEADERS)
-    target_precompile_headers(${target} PRIVATE <algorithm> <array> <atomic> <bit> <charconv> <cmath> <cstdint>
-                              <cstring> <functional> <limits> <map> <memory> <mutex> <numeric> <optional> <ranges> <set>
-                              <span> <stdexcept> <string> <string_view> <unordered_map> <utility> <variant> <vector>)
+    set(headers <algorithm> <array> <atomic> <bit> <charconv> <cmath> <cstdint> <cstring> <functional> <limits> <map>
+        <memory> <mutex> <numeric> <optional> <ranges> <set> <span> <stdexcept> <string> <string_view> <unordered_map>
+        <utility> <variant> <vector>)
+    target_precompile_headers(${target} PRIVATE ${headers})
+    # GCC's precompiled header is large, and its bytes differ every time. ccache hashes this in its place.
+    file(CONFIGURE OUTPUT "CMakeFiles/${target}.dir/cmake_pch.hxx.gch.sum" CONTENT "${headers}")
   endif()
 endfunction()
 
@@ -20,6 +23,6 @@ if(THOR_BUILD_CACHE)
   if(THOR_CCACHE)
     # Paths are made relative, a miss costs no extra preprocessing, and the precompiled header is allowed.
     set(CMAKE_CXX_COMPILER_LAUNCHER env "CCACHE_DIR=${THOR_BUILD_CACHE}/objects" "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}"
-        CCACHE_DEPEND=1 CCACHE_SLOPPINESS=pch_defines,time_macros "${THOR_CCACHE}")
+        CCACHE_DEPEND=1 CCACHE_PCH_EXTSUM=1 CCACHE_SLOPPINESS=pch_defines,time_macros "${THOR_CCACHE}")
   endif()
 endif()
