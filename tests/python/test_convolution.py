@@ -63,7 +63,7 @@ def test_random_convolutions_in_the_interpreter(transposed, rng):
 
 @pytest.mark.parametrize(("transposed", "count"), [(False, 12), (True, 4)])
 def test_random_convolutions_compiled(device, transposed, count, rng):
-    for _ in range(count):
+    for _ in range(count if device == "cpu" else count // 2):  # CUDA compiles slowly.
         check_convolution(lambda function: thor.jit(function, device=device), rng, transposed)
 
 

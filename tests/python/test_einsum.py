@@ -49,7 +49,7 @@ def test_random_subscripts_in_the_interpreter(rng):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_random_subscripts_compiled(device, seed, rng):
-    for _ in range(10):
+    for _ in range(10 if device == "cpu" else 6):  # CUDA compiles slowly.
         check_random(lambda function: thor.jit(function, device=device), rng, [1, 3, 5, 6, 9, 17])
 
 

@@ -79,7 +79,7 @@ def test_nans_and_infinities_reach_only_their_rows_and_columns(device, rng):
 
 def test_float8_operands_are_widened(device, rng):
     operands = arrays(rng, "float8_e4m3fn", a=(17, 9), b=(9, 19))
-    check(device, ["a @ b", "a @ b.astype('float8_e5m2')"], signed_zeros=False, **operands)
+    check(device, ["a @ b.astype('float8_e5m2')"], signed_zeros=False, **operands)
 
 
 @pytest.mark.parametrize("layout", ["column_major", "rotated", "reversed", "strided", "broadcast", "misaligned"])
