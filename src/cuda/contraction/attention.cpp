@@ -22,7 +22,8 @@ constexpr int kCheckingThreads = 32;
 bool ends_in_halves(const Nest& nest, ExprId result) {
   for (ExprId id = 0; id < nest.exprs.size(); ++id) {
     const Expr& expr = nest.exprs[id];
-    if (std::ranges::count(expr.operands, result) > 0 && !(expr.op == Op::Cast && is_half(expr.dtype))) return false;
+    const bool rounds = expr.op == Op::Cast && is_half(expr.dtype);
+    if (std::ranges::count(expr.operands, result) > 0 && !rounds) return false;
   }
   return std::ranges::count(nest.stores, result, &Store::value) == 0;
 }
