@@ -89,10 +89,10 @@ int aligned_lanes(const Nest& nest, const std::vector<Access>& accesses, LoopId 
 
 Vectors choose_vectors(const Nest& nest, const std::vector<Access>& accesses, LoopId loop) {
   const std::vector<Stream> streams = streams_along(nest, accesses, loop);
-  const Vectors plain{aligned_lanes(nest, accesses, loop)};
+  Vectors plain{aligned_lanes(nest, accesses, loop)};
   const int lanes = most_lanes(nest, streams, loop);
   if (lanes == plain.lanes || nest.exprs.extent(loop) < kFewestAnchoredVectors * lanes) return plain;
-  const Vectors anchored{lanes, anchor_of(nest, streams.front().start, loop, lanes)};
+  Vectors anchored{lanes, anchor_of(nest, streams.front().start, loop, lanes)};
   return are_aligned(nest, streams, loop, anchored) ? anchored : plain;
 }
 

@@ -20,7 +20,7 @@ REDUCED_SHAPES = {
     "cross_entropy": [(176, 16_411), (176, 1)],
     "standardize_columns": [(20_000, 50)],
     "huber_loss": [(400_000,)] * 2,
-    "nearest_centroid": [(45_000, 16), (64, 16)],
+    "nearest_centroid": [(50_000, 16), (64, 16)],  # Full size: the number of points decides the size of a team.
     "gravity": [(512, 3), (512,)],
     "price_paths": [(128, 512)],
     "mlp": [(72, 136), (136, 264), (264,), (264, 136)],
