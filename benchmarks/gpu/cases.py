@@ -19,7 +19,7 @@ LEAST_EXTENT = 3
 
 def sample(array: NDArray[Any]) -> NDArray[Any]:
     """A few steps along the first axis, from the first to the last."""
-    return array[np.unique(np.linspace(0, len(array) - 1, 5).astype(int))]
+    return array.take(sorted({(len(array) - 1) * quarter // 4 for quarter in range(5)}), axis=0)
 
 
 @dataclass(frozen=True)

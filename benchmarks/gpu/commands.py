@@ -96,7 +96,7 @@ def describe_setup(report: Report) -> bool:
     if shutil.which("nvidia-smi"):
         query = ["nvidia-smi", "--query-gpu=name,driver_version,memory.total,power.limit", "--format=csv"]
         report.paragraph("\n".join(["```", *Command("nvidia-smi", query).finish(report)[1], "```"]))
-    script = "import sys, thor; print(sys.version, thor.__file__, *map(repr, thor.devices()), sep='\\n'); thor.Stream('cuda')"
+    script = "import sys, thor; print(sys.version, thor.__file__, thor.devices(), sep='\\n'); thor.Stream('cuda')"
     return Command("Opening the GPU", [sys.executable, "-c", script]).check(report, quoted=QUOTED_LINES)
 
 

@@ -95,7 +95,7 @@ def prepare(contestant: str, name: str, scale: float, peer_device: str) -> Answe
         runner.wait(outputs)
         return Answer(runner.version)
     results = [tensor.numpy() for tensor in (outputs if isinstance(outputs, tuple) else (outputs,))]
-    plan = function.plan(*arrays)  # type: ignore[attr-defined]
+    plan = function.plan(*arrays, target=f"sm_{driver.architecture()}")  # type: ignore[attr-defined]
     kernels = "; ".join([str(len(plan.kernels)), *dict.fromkeys(re.findall("runs as (.*)", str(plan)))])
     moved = sum(array.nbytes for array in inputs + results)
     return Answer(runner.version, _find_fault(case, inputs, results), moved, kernels)

@@ -41,7 +41,7 @@ def test_races_go_on_when_the_peers_fail(tmp_path, monkeypatch):
     status, report = gpu_check(tmp_path, "maps", "matmul", "--scale=0.0002", "--workloads", *workloads)
     assert status == 0, report
     assert re.search(r"\| bias_gelu \| 0 \| [\d.]+ \| failed \| failed \|  \| \d+% \|  \| 1 \|", report)
-    assert re.search(r"\| 131072x256x256 float16 \| 0 \| [\d.]+ \| [\d.]+ \| failed \|", report)
+    assert re.search(r"\| 131072x256x256 float16 \| 0 \| [\d.]+ \| [\d.]+ \| failed \|.* 1; tensor cores", report)
     assert "torch.compile on bias_gelu: OSError: no GPU" in report
     assert "jax.jit on bias_gelu: its process died" in report
 
