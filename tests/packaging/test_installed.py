@@ -57,8 +57,9 @@ def test_a_missing_kernel_wheel_is_named_with_the_fix(installed):
 
 def test_the_wheels_run_on_glibc_2_28(installed):
     """The toolchain's own C library stands in for an old distribution."""
-    system = ROOT / f"build/conda/toolchain/{platform.machine()}-conda-linux-gnu/sysroot"
-    folders = [system / "lib64", system / "usr/lib64", python("3.12").parents[1] / "lib"]
+    toolchain = ROOT / "build/conda/toolchain"
+    system = toolchain / f"{platform.machine()}-conda-linux-gnu/sysroot"
+    folders = [system / "lib64", system / "usr/lib64", toolchain / "lib", python("3.12").parents[1] / "lib"]
     loader = [only(system.glob("lib64/ld-linux-*.so.?")), "--library-path", ":".join(map(str, folders))]
     program = "import os; print(os.confstr('CS_GNU_LIBC_VERSION')); import user_program"
     version, report = installed.run(*loader, installed.bin / "python", "-c", program).stdout.splitlines()
