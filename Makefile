@@ -21,7 +21,8 @@ BIN := .venv/bin
 PIP := flock .venv $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILD := build/editable
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
-SAME_AT_EVERY_LEVEL := benchmark_tools captures command_line cuda_* errors faults_calls jit lazy promotion tracing
+SAME_AT_EVERY_LEVEL := benchmark_tools captures command_line contraction_fusion cuda_* einsum errors faults_calls gpu_* \
+  jit lazy promotion tracing
 CALLERS_PATH := $(PATH)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
