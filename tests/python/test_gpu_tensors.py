@@ -236,3 +236,9 @@ def test_a_warm_call_is_one_call_of_the_driver():
         with driver_calls() as made:
             call()
         assert made == {"cuLaunchKernel": 1}
+
+
+def test_a_plan_is_by_default_for_the_gpu_that_its_arrays_are_on():
+    function = thor.jit(lambda x: x * 2)
+    assert str(function.plan(on_gpu(X))).startswith(f"plan for {thor.devices()[1].target}:")
+    assert str(function.plan(X)).startswith(f"plan for {thor.devices()[0].target}:")

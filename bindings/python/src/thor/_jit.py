@@ -75,15 +75,21 @@ class Tracer:
         return jitted
 
     @entry_point
-    def plan(self, /, *args: Any, target: str = "cpu", **kwargs: Any) -> _thor.Plan:
-        """The kernels that a call with these arrays or specs would run on `target`. It needs no such device."""
-        graph = self.lower(list(args), kwargs, on_host=not target.startswith("sm_")).graph
+    def plan(self, /, *args: Any, target: str | None = None, **kwargs: Any) -> _thor.Plan:
+        """The kernels that a call with these arrays or specs would run on `target`. It needs no such device.
+
+        The default is the architecture of the GPU that the arrays are on, or else `"cpu"`.
+        """
+        with Recording(self._call(list(args), kwargs, allows_specs=True)) as recording:
+            recording.run(self.device)
+            target = _thor.find_device(recording.choose_device(None)).target if target is None else target
+            graph = recording.lower(on_host=not target.startswith("sm_")).graph
         return _thor.make_plan(graph, target, self.fast_math)
 
-    def lower(self, args: list[Any], kwargs: dict[str, Any], on_host: bool = True) -> Lowered:
+    def lower(self, args: list[Any], kwargs: dict[str, Any]) -> Lowered:
         with Recording(self._call(args, kwargs, allows_specs=True)) as recording:
             recording.run(self.device)
-            return recording.lower(on_host)
+            return recording.lower(on_host=True)
 
     def load(self, lowered: Lowered, device: str, stays: list[bool]) -> _thor.Program:
         return lowered.load(device, self.fast_math, stays)
