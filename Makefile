@@ -35,7 +35,7 @@ CXX_FILES := $(shell find src kernels bindings tests -name '*.cpp' -o -name '*.h
 BUILD_INPUTS := CMakeLists.txt bindings/python/CMakeLists.txt $(wildcard cmake/*.cmake) \
   $(shell find src kernels bindings/python/native tests/cpp -name __pycache__ -prune -o -print)
 
-.PHONY: demo test test-cpu-level test-emulated test-headers test-frameworks test-packaging bench gpu-check wheels lint lint-style lint-tidy format install clean
+.PHONY: demo test test-cpu-level test-emulated test-headers test-frameworks test-packaging bench gpu-check wheels lint lint-style lint-tidy lint-headers format install clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-builtin-rules
 
@@ -92,13 +92,19 @@ lint-style: .venv/has-build .venv/has-lint
 	@echo clang-format; $(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/mypy
 
-# CMake knows the flags of everything but the emulator and the stand-ins that pytest builds.
+# CMake knows the flags of everything but the emulator and the checks that `lint-headers` covers.
 lint-tidy: .venv/has-build .venv/has-lint
 	$(BIN)/cmake -S . -B build/lint -G Ninja --log-level=WARNING -DTHOR_BUILD_TESTS=ON -DTHOR_SM_ARCHS=89 \
 	  -DPython_EXECUTABLE=$(CURDIR)/$(BIN)/python
 	$(BIN)/cmake --build build/lint --target thor_sm89  # Its source includes a generated file.
 	@$(call tidy,$(filter-out tests/python/% tests/headers/% tests/emulator/%,$(CXX_FILES)),-p build/lint)
 	@$(call tidy,$(filter tests/emulator/%,$(CXX_FILES)),-- -std=c++20 -Itests/emulator/src)
+
+# The checks of our declarations need the headers that they compare with: NVIDIA's, and PyTorch's copy of DLPack's.
+lint-headers: $(CONDA)/nvidia-headers/created .venv/has-build .venv/has-frameworks .venv/has-lint
+	@$(call tidy,$(filter tests/python/% tests/headers/%,$(CXX_FILES)),-- -std=c++20 -Isrc -Ibindings/python/native \
+	  $$(printf ' -isystem %s' $(<D)/include $(<D)/targets/*/include .venv/lib/*/site-packages/*/include \
+	    .venv/lib/*/site-packages/nvidia/cuda_nvrtc/include))
 
 format: .venv/has-lint
 	$(BIN)/ruff check --fix-only
