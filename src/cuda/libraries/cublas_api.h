@@ -11,7 +11,7 @@
 namespace thor::cuda::cublas {
 
 enum class Status : int { Success = 0 };
-using Handle = struct HandleState*;
+using Handle = struct CublasState*;
 using Operation = struct OperationState*;
 using Layout = struct LayoutState*;
 using Preference = struct PreferenceState*;

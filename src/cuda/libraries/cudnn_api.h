@@ -10,7 +10,7 @@
 namespace thor::cuda::cudnn {
 
 enum class Status : int { Success = 0 };
-using Handle = struct HandleState*;
+using Handle = struct CudnnState*;
 
 enum class DataType : int { Float = 0, Double = 1, Half = 2, BFloat16 = 9 };
 enum class Mode : int { CrossCorrelation = 1 };
