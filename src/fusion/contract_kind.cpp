@@ -8,9 +8,6 @@ namespace {
 
 using kernel::ExprKind;
 
-/// Leaves room for the loops that later transformations add.
-constexpr int kMaxPlannedLoops = kernel::kMaxLoops - 16;
-
 /// Whether the coordinates of `demand` are sums of counters, once the loops that they divide are split.
 bool becomes_affine(const Group& group, const Demand& demand) {
   kernel::Nest reads{group.exprs, group.loops};

@@ -10,6 +10,9 @@
 /// What each kind of kernel can hold. Choosing parameters and lowering are each target's: see its schedule.
 namespace thor {
 
+/// Leaves room for the loops that later transformations add.
+inline constexpr int kMaxPlannedLoops = kernel::kMaxLoops - 16;
+
 /// What the checks know of the whole program.
 struct FusionContext {
   const Graph& graph;

@@ -10,8 +10,6 @@ namespace thor {
 namespace {
 
 constexpr int kMaxReductions = 16;
-/// Leaves room for the loops that later transformations add.
-constexpr int kMaxPlannedLoops = kernel::kMaxLoops - 16;
 
 }  // namespace
 

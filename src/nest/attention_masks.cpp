@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <limits>
 
+#include "nest/reads.h"
+
 #include "nest/contraction.h"
 
 namespace thor::kernel {
@@ -86,9 +88,7 @@ std::optional<Index> as_affine(const Expressions& exprs, ExprId id, int depth) {
   }
   if (!result) return std::nullopt;
   const auto [low, high] = exprs.bounds(*result);
-  const auto is_counter = [&](const Term& term) { return exprs[term.expr].kind == ExprKind::Counter; };
-  if (low < -kLargestNumber || high > kLargestNumber || !std::ranges::all_of(result->terms, is_counter))
-    return std::nullopt;
+  if (low < -kLargestNumber || high > kLargestNumber || !is_affine(exprs, *result)) return std::nullopt;
   return result;
 }
 

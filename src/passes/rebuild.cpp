@@ -29,4 +29,8 @@ Graph rebuild(const Graph& graph, const NodeRewrite& rewrite) {
   return rebuilt;
 }
 
+NodeId converted(Graph& graph, NodeId id, DType dtype) {
+  return graph[id].type.dtype == dtype ? id : graph.cast(id, dtype);
+}
+
 }  // namespace thor

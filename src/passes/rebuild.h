@@ -13,4 +13,7 @@ using NodeRewrite = std::function<NodeId(Graph& rebuilt, Node node, NodeId origi
 /// The sweep that passes are made of: rewrites, in order, each node that an output needs. Inputs are always kept.
 Graph rebuild(const Graph& graph, const NodeRewrite& rewrite);
 
+/// A cast of `id`, or `id` itself if it has that dtype.
+NodeId converted(Graph& graph, NodeId id, DType dtype);
+
 }  // namespace thor

@@ -168,10 +168,6 @@ class Recognition {
     return source;
   }
 
-  static NodeId converted(Graph& rebuilt, NodeId id, DType dtype) {
-    return rebuilt[id].type.dtype == dtype ? id : rebuilt.cast(id, dtype);
-  }
-
   const Graph& graph_;
   const CostModel& model_;
   std::vector<NodeId> last_reader_;  ///< Past the end for an output.

@@ -133,7 +133,7 @@ class Flash final : public Blocks {
 
   // Skipping keys.
 
-  /// Drops the keys at either end for which `is_dead`, unless that gives nothing, holds.
+  /// Drops the keys at either end for which `is_dead` holds.
   Span trim(Span keys, const std::function<Value(Value)>& is_dead) {
     if (masks_.empty()) return keys;
     const Value one = builder.integer(1);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "cpu/schedule/vectorization.h"
+#include "nest/reads.h"
 #include "support/arithmetic.h"
 
 namespace thor::cpu {
@@ -19,26 +20,13 @@ constexpr double kCopyCost = 0.25;
 constexpr double kTurnCost = 0.4;
 constexpr double kGatherCost = 1.5;
 
-/// The expressions that `roots` need, other than through `leaf`.
-std::vector<const Expr*> reachable(const Expressions& exprs, const std::vector<ExprId>& roots, ExprId leaf) {
-  std::vector<bool> needed(exprs.size());
-  for (const ExprId root : roots) needed[root] = true;
-  std::vector<const Expr*> found;
-  for (ExprId id = exprs.size() - 1; id >= 0; --id) {
-    if (!needed[id] || id == leaf) continue;
-    found.push_back(&exprs[id]);
-    for (const ExprId dependency : exprs[id].dependencies()) needed[dependency] = true;
-  }
-  return found;
-}
-
 Dim coefficient_of(const Expressions& exprs, const Index& index, LoopId loop) {
   for (const kernel::Term& term : index.terms)
     if (exprs.as_counter(Index::of(term.expr)) == loop) return term.coefficient;
   return 0;
 }
 
-Walk joined(const Expressions& exprs, const std::vector<LoopId>& loops, const std::vector<const Expr*>& readers,
+Walk joined(const Expressions& exprs, const std::vector<LoopId>& loops, const std::vector<ExprId>& readers,
             const std::vector<kernel::Store>& stores = {}) {
   Walk walk;
   for (const LoopId loop : loops) {
@@ -46,7 +34,7 @@ Walk joined(const Expressions& exprs, const std::vector<LoopId>& loops, const st
     const auto agrees = [&](const Index& index) {
       return coefficient_of(exprs, index, walk.inner().loop) == coefficient_of(exprs, index, loop) * extent;
     };
-    if (!walk.axes.empty() && std::ranges::all_of(readers, agrees, &Expr::index) &&
+    if (!walk.axes.empty() && std::ranges::all_of(readers, [&](ExprId id) { return agrees(exprs[id].index); }) &&
         std::ranges::all_of(stores, agrees, &kernel::Store::index)) {
       walk.absorbed.push_back(walk.inner().loop);
       walk.axes.back() = {loop, walk.inner().extent * extent};
@@ -57,12 +45,12 @@ Walk joined(const Expressions& exprs, const std::vector<LoopId>& loops, const st
   return walk;
 }
 
-double cost_along(const Expressions& exprs, const std::vector<const Expr*>& parts, Walk::Axis axis, int lanes) {
+double cost_along(const Expressions& exprs, const std::vector<ExprId>& parts, Walk::Axis axis, int lanes) {
   const double padding = static_cast<double>(round_up(axis.extent, lanes)) / static_cast<double>(axis.extent);
   double cost = kCopyCost;
-  for (const Expr* part : parts) {
-    if (part->kind != ExprKind::Load) continue;
-    const Dim stride = std::abs(exprs.stride(part->index, axis.loop).value_or(kLongestShuffledStride + 1));
+  for (const ExprId part : parts) {
+    if (exprs[part].kind != ExprKind::Load) continue;
+    const Dim stride = std::abs(exprs.stride(exprs[part].index, axis.loop).value_or(kLongestShuffledStride + 1));
     cost = std::max(cost, stride > kLongestShuffledStride ? kGatherCost : kCopyCost * static_cast<double>(stride));
   }
   return cost * padding;
@@ -89,16 +77,15 @@ Walk walk_of_epilogue(const Nest& nest, ExprId leaf, const std::vector<LoopId>& 
 Operand::Operand(const Expressions& exprs, ExprId value, const std::vector<LoopId>& side_loops,
                  const std::vector<LoopId>& depth_loops, int lanes)
     : value(value) {
-  const std::vector<const Expr*> parts = reachable(exprs, {value}, kernel::kNoExpr);
+  const std::vector<ExprId> parts = reachable(exprs, {value});
   side = joined(exprs, side_loops, parts);
   depth = joined(exprs, depth_loops, parts);
   cost_along_side = cost_along(exprs, parts, side.inner(), lanes);
   cost_along_depth = cost_along(exprs, parts, depth.inner(), lanes);
 
   const Expr& expr = exprs[value];
-  const auto is_counter = [&](const kernel::Term& term) { return exprs[term.expr].kind == ExprKind::Counter; };
   is_plain = expr.kind == ExprKind::Load && expr.operands.empty() && side.axes.size() == 1 && depth.axes.size() == 1 &&
-             std::ranges::all_of(expr.index.terms, is_counter);
+             is_affine(exprs, expr.index);
   if (!is_plain) return;
   side_stride = coefficient_of(exprs, expr.index, side.inner().loop);
   depth_stride = coefficient_of(exprs, expr.index, depth.inner().loop);

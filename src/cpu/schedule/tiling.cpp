@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "nest/reads.h"
 #include "support/arithmetic.h"
 
 namespace thor::cpu {
@@ -36,12 +37,8 @@ std::vector<ExprId> loads_to_stage(const Nest& nest, LoopId down, LoopId across,
   if (exprs.extent(down) < side || exprs.extent(across) < side) return loads;
   for (ExprId id = 0; id < exprs.size() && loads.size() < kMaxStagedLoads; ++id) {
     const kernel::Expr& expr = exprs[id];
-    const auto is_counter = [&](const kernel::Term& term) {
-      return exprs[term.expr].kind == kernel::ExprKind::Counter;
-    };
     const bool is_plain = expr.kind == kernel::ExprKind::Load && expr.operands.empty() && !expr.memory.written &&
-                          (expr.loops & ~kernel::loop_set(nest.rows)) == 0 &&
-                          std::ranges::all_of(expr.index.terms, is_counter);
+                          (expr.loops & ~kernel::loop_set(nest.rows)) == 0 && is_affine(exprs, expr.index);
     if (is_plain && exprs.stride(expr.index, down) == 1 &&
         std::abs(exprs.stride(expr.index, across).value_or(0)) > kLongestShuffledStride)
       loads.push_back(id);

@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "cuda/schedule/accesses.h"
+#include "nest/reads.h"
 
 namespace thor::cuda {
 
@@ -36,14 +37,8 @@ std::optional<Dim> stride_along(const Expressions& exprs, const Index& index, co
 }
 
 std::vector<ExprId> loads_of(const Expressions& exprs, ExprId root) {
-  std::vector<ExprId> loads;
-  std::vector<bool> is_needed(root + 1);
-  is_needed[root] = true;
-  for (ExprId id = root; id >= 0; --id) {
-    if (!is_needed[id]) continue;
-    if (exprs[id].kind == ExprKind::Load) loads.push_back(id);
-    for (const ExprId dependency : exprs[id].dependencies()) is_needed[dependency] = true;
-  }
+  std::vector<ExprId> loads = reachable(exprs, {root});
+  std::erase_if(loads, [&](ExprId id) { return exprs[id].kind != ExprKind::Load; });
   return loads;
 }
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "nest/contraction.h"
+#include "nest/reads.h"
 
 namespace thor::cuda {
 
@@ -20,8 +21,7 @@ struct Loops {
 };
 
 std::optional<Matrix> as_matrix(const Expressions& exprs, Memory memory, const Index& index, DType dtype, Loops loops) {
-  const auto is_counter = [&](const Term& term) { return exprs[term.expr].kind == ExprKind::Counter; };
-  if (!std::ranges::all_of(index.terms, is_counter)) return std::nullopt;
+  if (!is_affine(exprs, index)) return std::nullopt;
   const bool transposed = exprs.stride(index, loops.rows) != 1;
   if (transposed) std::swap(loops.rows, loops.columns);
   Matrix matrix = {.buffer = memory.id,

@@ -5,6 +5,7 @@
 
 #include "cuda/routines/scan.h"
 #include "cuda/schedule/layout.h"
+#include "nest/reads.h"
 #include "support/arithmetic.h"
 #include "support/format.h"
 
@@ -44,9 +45,7 @@ std::optional<Plain> find_plain(const Nest& nest) {
   const Expr& load = without_cast(exprs, combination.operands[0]);
   if (load.kind != ExprKind::Load || !load.operands.empty()) return std::nullopt;
 
-  const auto is_counter = [&](const Term& term) { return exprs[term.expr].kind == ExprKind::Counter; };
-  if (!std::ranges::all_of(load.index.terms, is_counter) || !std::ranges::all_of(store.index.terms, is_counter))
-    return std::nullopt;
+  if (!is_affine(exprs, load.index) || !is_affine(exprs, store.index)) return std::nullopt;
   const auto axis_of = [&](LoopId loop) {
     return StridedRows::Axis{exprs.extent(loop), *exprs.stride(load.index, loop), *exprs.stride(store.index, loop)};
   };
