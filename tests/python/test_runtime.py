@@ -135,6 +135,23 @@ def test_children_forked_while_other_threads_compile_and_run_give_the_same_bits(
     assert facts["statuses"] == [0] * 5
 
 
+def test_a_forked_child_with_more_threads_can_run_its_parents_sort(run):
+    facts = run(
+        """
+        sort = thor.jit(lambda x: np.sort(x))
+        rows = np.random.default_rng(0).random((400, 5000), np.float32)
+        expected = bits(sort(rows))
+        child = os.fork()
+        if child == 0:
+            os.environ["THOR_NUM_THREADS"] = "16"
+            os._exit(0 if all(bits(sort(rows)) == expected for _ in range(5)) else 1)
+        report(status=os.waitpid(child, 0)[1])
+        """,
+        THOR_NUM_THREADS="1",
+    )
+    assert facts["status"] == 0
+
+
 @pytest.mark.parametrize("work", ["softmax(x)", "thor.jit(lambda x: x.astype(np.int64) // count)(x)"])
 def test_a_process_exits_cleanly_while_daemon_threads_run_or_compile(run, work):
     facts = run(f"""

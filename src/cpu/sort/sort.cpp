@@ -5,6 +5,7 @@
 #include <memory>
 #include <numeric>
 #include <type_traits>
+#include <utility>
 
 #include "cpu/sort/row_sort.h"
 #include "runtime/device.h"
@@ -28,7 +29,7 @@ void copy_strided(const From* from, Dim from_step, To* to, Dim to_step, Dim coun
 }
 
 /// Sorts elements with the width of `Bits` by their keys. The parameters are the source, the result, the workspace,
-/// and the bytes of that for each thread.
+/// the bytes of that for each thread, and the threads that it has room for.
 template <typename Bits, bool kGivesPositions>
 class Sort final : public Function {
  public:
@@ -56,8 +57,10 @@ class Sort final : public Function {
       for (Dim number = task * rows_in_task; number < std::min(count, (task + 1) * rows_in_task); ++number)
         sort(number, thread);
     };
-    if (launch.tasks == 1) return run_task(0, 0);
-    for_each_task(launch.tasks, run_task);
+    // A forked child may have more threads than the process that made the plan.
+    if (launch.tasks > 1 && std::cmp_less_equal(ThreadPool::get().threads(), parameters[4]))
+      return for_each_task(launch.tasks, run_task);
+    for (int64_t task = 0; task < launch.tasks; ++task) run_task(task, 0);
   }
 
  private:
@@ -172,7 +175,8 @@ Schedule schedule_sort(Isa isa, const SortAttrs& attrs, const StoredArray& sourc
       .arguments = {{Kind::Buffer, source.buffer},
                     {Kind::Buffer, result.buffer},
                     {Kind::Workspace},
-                    {Kind::Literal, row_bytes}},
+                    {Kind::Literal, row_bytes},
+                    {Kind::Literal, threads}},
       .launch = {.tasks = tasks, .parallel = tasks > 1 || length >= kElementsInTask},
   };
   return {{std::move(stage)}, threads * row_bytes, "merge sort in vectors"};
