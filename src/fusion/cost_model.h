@@ -34,6 +34,8 @@ struct CostModel {
   Dim widest_attention_head = 0;
   /// Whether a vector times the rows of a matrix in memory is quicker as a contraction than as a sum down its columns.
   bool streams_matrix_rows = false;
+  /// Whether one thread is too slow to apply a scatter's values in order, so that they are first sorted by index.
+  bool sorts_to_scatter = false;
 };
 
 }  // namespace thor

@@ -7,8 +7,11 @@
 
 namespace thor {
 
-enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, F8E4M3, F8E5M2 };
-enum class DTypeKind : uint8_t { Bool, Signed, Unsigned, Float };
+/// Complex values exist only at the edges of a graph: no kernel sees one.
+// clang-format off
+enum class DType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, F8E4M3, F8E5M2, C64, C128 };
+// clang-format on
+enum class DTypeKind : uint8_t { Bool, Signed, Unsigned, Float, Complex };
 
 struct DTypeInfo {
   std::string_view name;  ///< As NumPy spells it.
@@ -34,7 +37,11 @@ inline constexpr auto kDTypes = std::to_array<DTypeInfo>({
     {"float64", "f64", DTypeKind::Float, 8},
     {"float8_e4m3fn", "f8e4m3", DTypeKind::Float, 1},
     {"float8_e5m2", "f8e5m2", DTypeKind::Float, 1},
+    {"complex64", "c64", DTypeKind::Complex, 8},
+    {"complex128", "c128", DTypeKind::Complex, 16},
 });
+/// The dtypes that kernels compute with come first.
+inline constexpr size_t kRealDTypes = static_cast<size_t>(DType::C64);
 
 constexpr const DTypeInfo& info(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }
 constexpr int size_of(DType dtype) { return info(dtype).bytes; }
@@ -42,6 +49,9 @@ constexpr bool is_float(DType dtype) { return info(dtype).kind == DTypeKind::Flo
 constexpr bool is_signed(DType dtype) { return info(dtype).kind == DTypeKind::Signed; }
 constexpr bool is_unsigned(DType dtype) { return info(dtype).kind == DTypeKind::Unsigned; }
 constexpr bool is_integer(DType dtype) { return is_signed(dtype) || is_unsigned(dtype); }
+constexpr bool is_complex(DType dtype) { return info(dtype).kind == DTypeKind::Complex; }
+/// The dtype of a complex number's two parts.
+constexpr DType part_of(DType dtype) { return dtype == DType::C64 ? DType::F32 : DType::F64; }
 constexpr bool is_half(DType dtype) { return dtype == DType::F16 || dtype == DType::BF16; }
 constexpr bool is_float8(DType dtype) { return dtype == DType::F8E4M3 || dtype == DType::F8E5M2; }
 /// The floats that are only stored: their arithmetic is done in float32.

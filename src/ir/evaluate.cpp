@@ -4,6 +4,7 @@
 #include <numbers>
 #include <type_traits>
 
+#include "ir/threefry.h"
 #include "support/error.h"
 
 namespace thor {
@@ -177,6 +178,14 @@ T float_result(Op op, T x, T y) {
   }
 }
 
+uint64_t threefry(uint64_t key, uint64_t counter) {
+  const auto halves = [](uint64_t word) {
+    return std::array{static_cast<uint32_t>(word), static_cast<uint32_t>(word >> 32)};
+  };
+  const auto [low, high] = threefry_2x32(halves(key), halves(counter));
+  return low | (uint64_t{high} << 32);
+}
+
 /// Steps in the operands' own dtype: a step in float32 would round back to the same half.
 Scalar next_after(Scalar from, Scalar towards) {
   const double x = from.to_double();
@@ -194,6 +203,8 @@ Scalar evaluate(Op op, DType result, std::span<const Scalar> operands) {
   const Scalar x = operands.front();
   const Scalar y = operands.back();
   if (op == Op::Cast) return cast(x, result);
+  if (op == Op::Bitcast) return {result, x.bits};
+  if (op == Op::Threefry) return {result, threefry(x.bits, y.bits)};
   if (op == Op::Where) return x.bits != 0 ? operands[1] : y;
   if (op == Op::NextAfter) return next_after(x, y);
   // ml_dtypes keeps the sign of a zero, which NumPy drops.

@@ -43,6 +43,28 @@ AxisMap along(int axis, int rank, Dim offset, Dim step) {
   return map;
 }
 
+/// The type of the elements of `from` that `indices` and `axes` pick.
+TensorType gathered_type(std::string_view operation, const Graph& graph, const TensorType& from,
+                         const std::vector<NodeId>& indices, const Axes& axes) {
+  if (indices.empty() || std::ssize(axes) != from.rank() ||
+      std::ranges::count(axes, GatherAttrs::kIndexed) != std::ssize(indices))
+    throw ValueError(operation, "axes {} do not match {} and {} index arrays.", axes, from, indices.size());
+  TensorType type{from.dtype, graph.type_of(indices[0]).shape};
+  for (const NodeId index : indices)
+    if (graph.type_of(index) != TensorType{DType::I64, type.shape})
+      throw TypeError(operation, "indices must be i64{}, not {}.", type.shape, graph.type_of(index));
+  for (int axis = 0; axis < from.rank(); ++axis) {
+    if (axes[axis] != GatherAttrs::kIndexed) {
+      check_axis(operation, axes[axis], type);
+      if (type.shape[axes[axis]] != from.shape[axis])
+        throw ValueError(operation, "axis {} of {} does not match the indices, {}.", axis, from, type.shape);
+    } else if (from.shape[axis] == 0 && type.size() > 0) {
+      throw IndexError(operation, "every index is out of bounds for the empty axis {} of {}.", axis, from);
+    }
+  }
+  return type;
+}
+
 }  // namespace
 
 const TensorType& Graph::type_of(NodeId id) const {
@@ -82,11 +104,20 @@ NodeId Graph::elementwise(Op op, std::vector<NodeId> operands) {
     if (actual.dtype != expected) throw TypeError(rule.name, "operand {} is {}, not {}.", k, actual, expected);
   }
   if ((rule.accepts & kind_set(info(type.dtype).kind)) == 0) throw TypeError(rule.name, "is not defined for {}.", type);
+  if (op == Op::Threefry && type.dtype != DType::U64) throw TypeError(rule.name, "takes u64, not {}.", type);
   if (rule.result == ResultRule::Bool) type.dtype = DType::Bool;
   return append({op, std::move(type), std::move(operands)});
 }
 
 NodeId Graph::cast(NodeId source, DType dtype) { return append({Op::Cast, {dtype, type_of(source).shape}, {source}}); }
+
+NodeId Graph::bitcast(NodeId source, DType dtype) {
+  const TensorType& from = type_of(source);
+  const auto is_number = [](DType type) { return (kNumbers & kind_set(info(type).kind)) != 0; };
+  if (size_of(from.dtype) != size_of(dtype) || !is_number(from.dtype) || !is_number(dtype))
+    throw TypeError("bitcast", "cannot read the bits of {} as {}.", from, dtype);
+  return append({Op::Bitcast, {dtype, from.shape}, {source}});
+}
 
 NodeId Graph::view(NodeId source, Shape shape, std::vector<AxisMap> source_axes) {
   const TensorType& from = type_of(source);
@@ -163,27 +194,23 @@ NodeId Graph::update(NodeId base, NodeId values, std::vector<Dim> starts, std::v
 }
 
 NodeId Graph::gather(NodeId source, const std::vector<NodeId>& indices, Axes result_axes) {
-  const TensorType& from = type_of(source);
-  if (indices.empty() || std::ssize(result_axes) != from.rank() ||
-      std::ranges::count(result_axes, GatherAttrs::kIndexed) != std::ssize(indices))
-    throw ValueError("gather", "axes {} do not match {} and {} index arrays.", result_axes, from, indices.size());
-  TensorType type{from.dtype, type_of(indices[0]).shape};
+  TensorType type = gathered_type("gather", *this, type_of(source), indices, result_axes);
   std::vector<NodeId> operands{source};
-  for (const NodeId index : indices) {
-    if (type_of(index) != TensorType{DType::I64, type.shape})
-      throw TypeError("gather", "indices must be i64{}, not {}.", type.shape, type_of(index));
-    operands.push_back(index);
-  }
-  for (int axis = 0; axis < from.rank(); ++axis) {
-    if (result_axes[axis] != GatherAttrs::kIndexed) {
-      check_axis("gather", result_axes[axis], type);
-      if (type.shape[result_axes[axis]] != from.shape[axis])
-        throw ValueError("gather", "axis {} of {} does not match the result {}.", axis, from, type);
-    } else if (from.shape[axis] == 0 && type.size() > 0) {
-      throw IndexError("gather", "every index is out of bounds for the empty axis {} of {}.", axis, from);
-    }
-  }
+  operands.insert(operands.end(), indices.begin(), indices.end());
   return append({Op::Gather, std::move(type), std::move(operands), GatherAttrs{std::move(result_axes)}});
+}
+
+NodeId Graph::scatter(NodeId base, NodeId values, const std::vector<NodeId>& indices, ScatterAttrs attrs) {
+  TensorType type = type_of(base);
+  const TensorType& placed = type_of(values);
+  if (placed != gathered_type("scatter", *this, type, indices, attrs.value_axes))
+    throw ValueError("scatter", "the values, {}, do not match {} and their indices.", placed, type);
+  if (attrs.combine && finds_position(*attrs.combine))
+    throw ValueError("scatter", "cannot combine values by {}.", *attrs.combine);
+  if (attrs.combine) check_accumulator(*attrs.combine, type);
+  std::vector<NodeId> operands{base, values};
+  operands.insert(operands.end(), indices.begin(), indices.end());
+  return append({Op::Scatter, std::move(type), std::move(operands), std::move(attrs)});
 }
 
 NodeId Graph::reduce(NodeId source, Reduction kind, Axes axes, Dim chunk) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -13,6 +14,9 @@
 namespace thor {
 
 using NodeId = int32_t;
+
+class Graph;
+class HostFunction;
 
 /// How an argument reaches the kernels.
 enum class Passing : uint8_t {
@@ -58,6 +62,14 @@ struct GatherAttrs {
   bool operator==(const GatherAttrs&) const = default;
 };
 
+struct ScatterAttrs {
+  /// For each axis of the base, the axis of the values that runs along it, or `GatherAttrs::kIndexed`.
+  Axes value_axes;
+  /// `Sum`, `Prod`, `Max` or `Min`, with what is there already. Without one, a value replaces it.
+  std::optional<Reduction> combine;
+  bool operator==(const ScatterAttrs&) const = default;
+};
+
 struct ReduceAttrs {
   Reduction kind = Reduction::Sum;
   Axes axes;
@@ -99,8 +111,23 @@ struct ConvolveAttrs {
   bool operator==(const ConvolveAttrs&) const = default;
 };
 
-using Attrs = std::variant<std::monostate, InputAttrs, Scalar, ViewAttrs, ConcatAttrs, UpdateAttrs, GatherAttrs,
-                           ReduceAttrs, ScanAttrs, SortAttrs, ContractAttrs, ConvolveAttrs>;
+/// Of a `Branch`, `Loop` or `Host` node, whose own type means nothing.
+struct CallAttrs {
+  std::vector<std::shared_ptr<const Graph>> bodies;
+  std::shared_ptr<const HostFunction> function;
+  std::vector<TensorType> results;
+  std::optional<Dim> trips;  ///< Of a loop that needs no condition.
+  bool operator==(const CallAttrs&) const = default;
+};
+
+struct ResultAttrs {
+  int position = 0;
+  bool operator==(const ResultAttrs&) const = default;
+};
+
+using Attrs =
+    std::variant<std::monostate, InputAttrs, Scalar, ViewAttrs, ConcatAttrs, UpdateAttrs, GatherAttrs, ScatterAttrs,
+                 ReduceAttrs, ScanAttrs, SortAttrs, ContractAttrs, ConvolveAttrs, CallAttrs, ResultAttrs>;
 
 struct Node {
   Op op = Op::Constant;
@@ -134,6 +161,7 @@ class Graph {
 
   NodeId elementwise(Op op, std::vector<NodeId> operands);
   NodeId cast(NodeId source, DType dtype);
+  NodeId bitcast(NodeId source, DType dtype);  ///< Between numbers of one size.
 
   /// Any affine view: slices, flips, transposes, broadcasts, new and dropped axes, windows.
   NodeId view(NodeId source, Shape shape, std::vector<AxisMap> source_axes);
@@ -145,6 +173,9 @@ class Graph {
   /// `indices` are int64 and have the result's shape. Negative ones count from the end; one out of range raises
   /// `IndexError` when the program runs.
   NodeId gather(NodeId source, const std::vector<NodeId>& indices, Axes result_axes);
+  /// The reverse of `gather`: `base`, with `values` put at `indices`, which have their shape. Values that meet in one
+  /// element arrive in row-major order, though sums and products may be regrouped.
+  NodeId scatter(NodeId base, NodeId values, const std::vector<NodeId>& indices, ScatterAttrs attrs);
 
   /// Drops `axes`. Sums and products take no bools or halves; `ArgMax` and `ArgMin` take one axis and give int64.
   NodeId reduce(NodeId source, Reduction kind, Axes axes, Dim chunk = 0);
@@ -170,13 +201,12 @@ class Graph {
   void append(Output output) { outputs_.push_back(std::move(output)); }
 
   const Node& operator[](NodeId id) const { return nodes_[id]; }
+  const TensorType& type_of(NodeId id) const;  ///< Unlike `[]`, it checks the id.
   NodeId size() const { return static_cast<NodeId>(nodes_.size()); }
   const std::vector<NodeId>& inputs() const { return inputs_; }
   const std::vector<Output>& outputs() const { return outputs_; }
 
  private:
-  const TensorType& type_of(NodeId id) const;
-
   std::vector<Node> nodes_;
   std::vector<NodeId> inputs_;
   std::vector<Output> outputs_;

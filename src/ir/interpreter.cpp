@@ -132,18 +132,33 @@ Dim checked_position(Dim index, Dim extent) {
   return index < 0 ? index + extent : index;
 }
 
+/// The element of an array of `shape` that a gather or a scatter pairs with `index`.
+Index picked(const Shape& shape, const Axes& axes, std::span<const Value* const> indices, const Index& index) {
+  Index element(axes.size());
+  auto next = indices.begin();
+  for (size_t axis = 0; axis < axes.size(); ++axis)
+    element[axis] = axes[axis] == GatherAttrs::kIndexed ? checked_position((**next++)[index].to_int(), shape[axis])
+                                                        : index[axes[axis]];
+  return element;
+}
+
 Value gather(const Node& node, const Operands& operands) {
   const Value& source = *operands[0];
-  const Axes& result_axes = node.as<GatherAttrs>().result_axes;
-  Index from(result_axes.size());
   return generate(node.type.shape, [&](const Index& index) {
-    size_t next_operand = 1;
-    for (size_t axis = 0; axis < from.size(); ++axis)
-      from[axis] = result_axes[axis] == GatherAttrs::kIndexed
-                       ? checked_position((*operands[next_operand++])[index].to_int(), source.shape[axis])
-                       : index[result_axes[axis]];
-    return source[from];
+    return source[picked(source.shape, node.as<GatherAttrs>().result_axes, std::span(operands).subspan(1), index)];
   });
+}
+
+Value scatter(const Node& node, const Operands& operands) {
+  const auto& attrs = node.as<ScatterAttrs>();
+  Value result = *operands[0];
+  const Value& values = *operands[1];
+  for_each_index(values.shape, [&](const Index& index) {
+    Scalar& element = result[picked(result.shape, attrs.value_axes, std::span(operands).subspan(2), index)];
+    element = attrs.combine ? evaluate(combiner(*attrs.combine), node.type.dtype, std::array{element, values[index]})
+                            : values[index];
+  });
+  return result;
 }
 
 /// Reduces the elements that it is given, in order.
@@ -332,6 +347,7 @@ Value compute(const Graph& graph, const Node& node, const Operands& operands, st
     case Op::Concat: return concat(node, operands);
     case Op::Update: return update(node, *operands[0], *operands[1]);
     case Op::Gather: return gather(node, operands);
+    case Op::Scatter: return scatter(node, operands);
     case Op::Reduce: return reduce(node, *operands[0], graph[node.operands[0]].type.dtype);
     case Op::Scan: return scan(node, *operands[0]);
     case Op::Sort: return sort(node, *operands[0]);

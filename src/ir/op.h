@@ -13,15 +13,17 @@ namespace thor {
 /// The structural operations, which `Graph` describes, then the elementwise ones, which mean what NumPy's do.
 // clang-format off
 enum class Op : uint8_t {
-  Input, Constant, Iota, View, Reshape, Concat, Update, Gather, Reduce, Scan, Sort, Contract, Attention, Convolve,
-  Cast, Where, Negative, Abs, Sign,
+  Input, Constant, Iota, View, Reshape, Concat, Update, Gather, Scatter, Reduce, Scan, Sort, Contract, Attention,
+  Convolve, Branch, Loop, Host, Result, ToPairs, FromPairs,
+  Cast, Bitcast, Where, Negative, Abs, Sign,
   Add, Subtract, Multiply, Divide, FloorDivide, Remainder, Fmod, Pow, Maximum, Minimum,
   CopySign, NextAfter, Floor, Ceil, Trunc, Round,
-  And, Or, Xor, Not, ShiftLeft, ShiftRight,
+  And, Or, Xor, Not, ShiftLeft, ShiftRight, Threefry,
   Equal, NotEqual, Less, LessEqual, IsNan, IsInf, IsFinite, SignBit,
   Sqrt, Rsqrt, Exp, Exp2, Expm1, Log, Log2, Log10, Log1p,
   Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh,
   Erf, Sigmoid, Atan2, Hypot, LogAddExp,
+  Cbrt, Erfc, Erfcx, ErfInv, ErfcInv, Gamma, LogGamma, Digamma,
 };
 // clang-format on
 
@@ -56,13 +58,21 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Concat, "concat"},
     {Op::Update, "update"},
     {Op::Gather, "gather"},
+    {Op::Scatter, "scatter"},
     {Op::Reduce, "reduce"},
     {Op::Scan, "scan"},
     {Op::Sort, "sort"},
     {Op::Contract, "contract"},
     {Op::Attention, "attention"},
     {Op::Convolve, "convolve"},
+    {Op::Branch, "branch"},
+    {Op::Loop, "loop"},
+    {Op::Host, "host"},
+    {Op::Result, "result"},
+    {Op::ToPairs, "to_pairs"},
+    {Op::FromPairs, "from_pairs"},
     {Op::Cast, "astype", 1, kAny, ResultRule::Given, 1},
+    {Op::Bitcast, "bitcast", 1, kNumbers, ResultRule::Given, 0},
     {Op::Where, "where", 3, kAny, ResultRule::Same, 1},
     {Op::Negative, "negative", 1, kNumbers, ResultRule::Same, 1},
     {Op::Abs, "abs", 1, kNumbers, ResultRule::Same, 1},
@@ -89,6 +99,7 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Not, "bitwise_invert", 1, kBits, ResultRule::Same, 1},
     {Op::ShiftLeft, "bitwise_left_shift", 2, kIntegers, ResultRule::Same, 2},
     {Op::ShiftRight, "bitwise_right_shift", 2, kIntegers, ResultRule::Same, 2},
+    {Op::Threefry, "threefry", 2, kind_set(DTypeKind::Unsigned), ResultRule::Same, 76},
     {Op::Equal, "equal", 2, kAny, ResultRule::Bool, 1},
     {Op::NotEqual, "not_equal", 2, kAny, ResultRule::Bool, 1},
     {Op::Less, "less", 2, kAny, ResultRule::Bool, 1},
@@ -123,10 +134,20 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Atan2, "atan2", 2, kFloats, ResultRule::Same, 44},
     {Op::Hypot, "hypot", 2, kFloats, ResultRule::Same, 24},
     {Op::LogAddExp, "logaddexp", 2, kFloats, ResultRule::Same, 48},
+    {Op::Cbrt, "cbrt", 1, kFloats, ResultRule::Same, 40},
+    {Op::Erfc, "erfc", 1, kFloats, ResultRule::Same, 48},
+    {Op::Erfcx, "erfcx", 1, kFloats, ResultRule::Same, 48},
+    {Op::ErfInv, "erfinv", 1, kFloats, ResultRule::Same, 60},
+    {Op::ErfcInv, "erfcinv", 1, kFloats, ResultRule::Same, 70},
+    {Op::Gamma, "gamma", 1, kFloats, ResultRule::Same, 120},
+    {Op::LogGamma, "gammaln", 1, kFloats, ResultRule::Same, 100},
+    {Op::Digamma, "digamma", 1, kFloats, ResultRule::Same, 100},
 });
 
 constexpr const OpInfo& info(Op op) { return kOps[static_cast<size_t>(op)]; }
 constexpr bool is_elementwise(Op op) { return info(op).arity > 0; }
+/// These run other programs, and their values are read through `Result` nodes.
+constexpr bool is_call(Op op) { return op == Op::Branch || op == Op::Loop || op == Op::Host; }
 inline std::string to_string(Op op) { return std::string(info(op).name); }
 
 /// The dtype in which products of `dtype` are summed.

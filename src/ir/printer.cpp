@@ -66,12 +66,25 @@ std::string view_text(const Node& node) {
   return format("view {} {} -> ({})", operand_list(node), coordinates(node.type.rank()), join(source));
 }
 
+/// `(i, j) -> (%3, j)`, where the index arrays are the operands from `first_index` on.
+std::string picking_text(const Node& node, const Axes& axes, size_t first_index, int rank) {
+  std::vector<std::string> picked;
+  picked.reserve(axes.size());
+  for (const int axis : axes)
+    picked.push_back(axis == GatherAttrs::kIndexed ? node_name(node.operands[first_index++]) : coordinate_name(axis));
+  return format("{} -> ({})", coordinates(rank), join(picked));
+}
+
 std::string gather_text(const Node& node) {
-  std::vector<std::string> source;
-  size_t next_operand = 1;
-  for (const int axis : node.as<GatherAttrs>().result_axes)
-    source.push_back(axis == GatherAttrs::kIndexed ? node_name(node.operands[next_operand++]) : coordinate_name(axis));
-  return format("gather {} {} -> ({})", node_name(node.operands[0]), coordinates(node.type.rank()), join(source));
+  return format("gather {} {}", node_name(node.operands[0]),
+                picking_text(node, node.as<GatherAttrs>().result_axes, 1, node.type.rank()));
+}
+
+std::string scatter_text(const Graph& graph, const Node& node) {
+  const auto& attrs = node.as<ScatterAttrs>();
+  return format("scatter {} into {} {}{}", node_name(node.operands[1]), node_name(node.operands[0]),
+                picking_text(node, attrs.value_axes, 2, graph[node.operands[1]].type.rank()),
+                attrs.combine ? format(" by {}", *attrs.combine) : "");
 }
 
 std::string reduce_text(const Node& node) {
@@ -104,7 +117,7 @@ std::string convolve_text(const Node& node) {
                 attrs.before, attrs.after, attrs.dilations, attrs.groups);
 }
 
-std::string definition(const Node& node) {
+std::string definition(const Graph& graph, const Node& node) {
   switch (node.op) {
     case Op::Input: return input_text(node);
     case Op::Constant: return format("constant {}", node.as<Scalar>());
@@ -115,6 +128,7 @@ std::string definition(const Node& node) {
       return format("update {} starts {} steps {}", operand_list(node), node.as<UpdateAttrs>().starts,
                     node.as<UpdateAttrs>().steps);
     case Op::Gather: return gather_text(node);
+    case Op::Scatter: return scatter_text(graph, node);
     case Op::Reduce: return reduce_text(node);
     case Op::Scan:
       return format("scan {} {} axis {}", node.as<ScanAttrs>().kind, operand_list(node), node.as<ScanAttrs>().axis);
@@ -131,7 +145,7 @@ std::string definition(const Node& node) {
 std::string to_string(const Graph& graph) {
   std::string text;
   for (NodeId id = 0; id < graph.size(); ++id)
-    text += format("{} = {} : {}\n", node_name(id), definition(graph[id]), graph[id].type);
+    text += format("{} = {} : {}\n", node_name(id), definition(graph, graph[id]), graph[id].type);
   for (const Output& output : graph.outputs())
     text += format("output {}{}\n", node_name(output.node),
                    output.overwrites ? format(" over input {}", *output.overwrites)

@@ -52,6 +52,7 @@ Expr on_integers(Op op, Expr a, Expr b) {
     case Op::Minimum: return min(a, b);
     case Op::ShiftLeft: return shift_left(a, b);
     case Op::ShiftRight: return shift_right(a, b);
+    case Op::Threefry: return threefry(a, b);
     default: return on_bools(op, a, b);
   }
 }
@@ -170,6 +171,7 @@ Expr expand(Op op, DType result, const std::vector<Expr>& operands) {
   const Expr b = operands.back();
   switch (op) {
     case Op::Cast: return cast(a, result);
+    case Op::Bitcast: return a.as(result);
     case Op::Where: return select(a, operands[1], b);
     case Op::CopySign: return copy_sign(a, b);
     case Op::SignBit: return is_negative(a);

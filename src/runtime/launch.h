@@ -57,6 +57,7 @@ struct Stage {
   std::shared_ptr<const Prebuilt> prebuilt;  ///< If present, it runs in place of `source`.
   std::vector<Argument> arguments;
   Launch launch;
+  bool waits = false;  ///< It makes the host wait for earlier work, so a GPU cannot capture it in a graph.
 };
 
 /// How a target runs one kernel of a plan. Most are one stage; packing operands or merging partial results adds more.

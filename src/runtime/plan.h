@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -17,8 +18,12 @@ struct PlannedBuffer {
   TensorType type;
 };
 
+struct Plan;
+
 struct PlannedKernel {
-  std::string kind;  ///< `map`, `reduce`, `scan`, `sort`, `contract` or `attention`.
+  /// `map`, `reduce`, `scan`, `scatter`, `sort`, `contract`, `attention`, `branch`, `loop` or `host`.
+  std::string kind;
+  std::vector<std::shared_ptr<const Plan>> bodies;  ///< Of a branch or a loop.
   Schedule schedule;
   int64_t workspace_place = 0;  ///< The byte offset of the schedule's workspace among the temporaries.
 

@@ -1,5 +1,6 @@
 #include "python.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
@@ -64,12 +65,20 @@ void bind_graph(nb::module_& module) {
       .def("iota", &Graph::iota)
       .def("elementwise", &Graph::elementwise)
       .def("cast", &Graph::cast)
+      .def("bitcast", &Graph::bitcast)
       .def("view", &view)
       .def("affine_view", &affine_view)
       .def("reshape", &Graph::reshape)
       .def("concat", &Graph::concat)
       .def("update", &Graph::update)
       .def("gather", &Graph::gather)
+      .def(
+          "scatter",
+          [](Graph& graph, NodeId base, NodeId values, const std::vector<NodeId>& indices, Axes value_axes,
+             std::optional<Reduction> combine) {
+            return graph.scatter(base, values, indices, {std::move(value_axes), combine});
+          },
+          nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("reduce", [](Graph& graph, NodeId source, Reduction kind,
                         Axes axes) { return graph.reduce(source, kind, std::move(axes)); })
       .def("scan", &Graph::scan)

@@ -30,7 +30,7 @@ TypeCode code_of(DType dtype) {
 dlpack::ElementType element_of(DType dtype) { return {code_of(dtype), static_cast<uint8_t>(8 * size_of(dtype)), 1}; }
 
 DType dtype_of(dlpack::ElementType element) {
-  for (size_t index = 0; index < kDTypes.size(); ++index)
+  for (size_t index = 0; index < kRealDTypes; ++index)
     if (element_of(static_cast<DType>(index)) == element) return static_cast<DType>(index);
   throw TypeError("from_dlpack", "Thor has no dtype for DLPack's code {} with {} bits and {} lanes. Cast it first.",
                   static_cast<int>(element.code), static_cast<int>(element.bits), static_cast<int>(element.lanes));

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "ir/threefry.h"
+
 namespace thor::kernel::math {
 namespace {
 
@@ -71,6 +73,12 @@ Expr integer_power(Expr base, Expr exponent) {
     builder.set(more, any((left >> 1) != 0).value());
   });
   return sign ? select((exponent < 0) & (abs(base) != 1), 0, get(product)) : get(product);
+}
+
+Expr threefry(Expr key, Expr counter) {
+  const auto halves = [](Expr word) { return std::array{word.to(DType::U32), (word >> 32).to(DType::U32)}; };
+  const auto [low, high] = threefry_2x32(halves(key), halves(counter));
+  return low.to(DType::U64) | (high.to(DType::U64) << 32);
 }
 
 }  // namespace thor::kernel::math

@@ -23,4 +23,7 @@ Expr unrolled_power(Expr base, uint64_t exponent);
 /// A negative exponent gives the true power, truncated.
 Expr integer_power(Expr base, Expr exponent);
 
+/// See `ir/threefry.h`.
+Expr threefry(Expr key, Expr counter);
+
 }  // namespace thor::kernel::math

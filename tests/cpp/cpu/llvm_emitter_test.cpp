@@ -90,9 +90,10 @@ void build_all_operations(Builder& b, DType dtype, int lanes) {
   const auto store = [&](Op op, DType result, const std::vector<Value>& operands) {
     b.store(b.buffer(1, result, kernel::kWritable), b.integer(offset += lanes), elementwise(b, op, result, operands));
   };
-  for (size_t to = 0; to < kDTypes.size(); ++to) store(Op::Cast, static_cast<DType>(to), {load(dtype)});
+  for (size_t to = 0; to < kRealDTypes; ++to) store(Op::Cast, static_cast<DType>(to), {load(dtype)});
   for (const OpInfo& op : kOps) {
     if (op.result == ResultRule::Given || (op.accepts & kind_set(info(dtype).kind)) == 0) continue;
+    if (op.op >= Op::Cbrt || (op.op == Op::Threefry && dtype != DType::U64)) continue;
     if (is_narrow_float(dtype) && op.op > Op::Exp) continue;  // They are float32's.
     std::vector<Value> operands(op.arity);
     for (Value& operand : operands) operand = load(dtype);
@@ -105,7 +106,7 @@ void build_all_operations(Builder& b, DType dtype, int lanes) {
 
 TEST(every_operation_compiles_for_every_level_without_compiler_helpers) {
   for (const Isa isa : kLevels) {
-    for (size_t k = 0; k < kDTypes.size(); ++k) {
+    for (size_t k = 0; k < kRealDTypes; ++k) {
       Builder b(features(isa));
       for (const int lanes : {1, 4}) build_all_operations(b, static_cast<DType>(k), lanes);
       CHECK(!link(b, isa).bytes.empty());

@@ -20,7 +20,7 @@ FLOAT64: DType = np.dtype("float64")
 #: The floats that ml_dtypes defines.
 EXTENDED = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
-_NAMES = _thor.DType.__members__
+_NAMES = {name: code for name, code in _thor.DType.__members__.items() if not name.startswith("complex")}
 NATIVE: dict[DType, _thor.DType] = {np.dtype(name): code for name, code in _NAMES.items() if name not in EXTENDED}
 _CANONICAL = {dtype: dtype for dtype in NATIVE}
 

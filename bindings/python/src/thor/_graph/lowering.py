@@ -20,12 +20,16 @@ _RULES: dict[str, Callable[[_thor.Graph, Node, list[int]], int]] = {
     "iota": lambda graph, node, _: graph.iota(node.shape[0]),
     "on_gpu": lambda graph, node, ids: ids[0],
     "astype": lambda graph, node, ids: graph.cast(ids[0], NATIVE[node.dtype]),
+    "bitcast": lambda graph, node, ids: graph.bitcast(ids[0], NATIVE[node.dtype]),
     "view": lambda graph, node, ids: graph.view(ids[0], node.shape, node.attributes),
     "affine_view": lambda graph, node, ids: graph.affine_view(ids[0], node.shape, node.attributes),
     "reshape": lambda graph, node, ids: graph.reshape(ids[0], node.shape),
     "concat": lambda graph, node, ids: graph.concat(ids, node.attributes),
     "update": lambda graph, node, ids: graph.update(ids[0], ids[1], *node.attributes),
     "gather": lambda graph, node, ids: graph.gather(ids[0], ids[1:], node.attributes),
+    "scatter": lambda graph, node, ids: graph.scatter(
+        ids[0], ids[1], ids[2:], node.attributes[0], _REDUCTIONS.get(node.attributes[1])
+    ),
     "reduce": lambda graph, node, ids: graph.reduce(ids[0], _REDUCTIONS[node.attributes[0]], node.attributes[1]),
     "contract": lambda graph, node, ids: graph.contract(ids[0], ids[1], *node.attributes),
     "convolve": lambda graph, node, ids: graph.convolve(ids[0], ids[1], *node.attributes),

@@ -143,6 +143,11 @@ def cast(node: Node, dtype: DType) -> Node:
     return Node("astype", (node,), None, node.shape, dtype)
 
 
+def bitcast(node: Node, dtype: DType) -> Node:
+    """The same bits, as another dtype of their size."""
+    return node if node.dtype is dtype else Node("bitcast", (node,), None, node.shape, dtype)
+
+
 def view(node: Node, shape: Shape, coordinates: Coordinates) -> Node:
     if node.op == "constant":
         return Node("constant", (), node.attributes, shape, node.dtype)
@@ -214,6 +219,11 @@ def update(base: Node, values: Node, starts: Shape, steps: Shape) -> Node:
 
 def gather(source: Node, indices: Sequence[Node], result_axes: Sequence[int]) -> Node:
     return Node("gather", (source, *indices), tuple(result_axes), indices[0].shape, source.dtype)
+
+
+def scatter(base: Node, values: Node, indices: Sequence[Node], value_axes: Sequence[int], combine: str | None) -> Node:
+    """The reverse of `gather`. `combine` is "sum", "prod", "max" or "min"; with none, the last value to arrive stays."""
+    return Node("scatter", (base, values, *indices), (tuple(value_axes), combine), base.shape, base.dtype)
 
 
 def reduce(node: Node, kind: str, axes: tuple[int, ...]) -> Node:
