@@ -1,0 +1,209 @@
+"""Nodes that run other programs: branches, loops and steps on the host.
+
+A call's own shape and dtype mean nothing. Its values are read through `result` nodes, whose attribute is a position.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import math
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+from thor._dtypes import BOOL, INT64, DType
+from thor._graph import node as nodes
+from thor._graph.node import Node, Shape
+
+Type: TypeAlias = tuple[Shape, DType]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+CALLS = frozenset({"branch", "loop", "host"})
+#: Of the first parameter of a loop's body, which numbers the trips.
+TRIP: Type = ((), INT64)
+
+_host_functions: dict[str, Callable[..., Any]] = {}
+
+
+def type_of(node: Node) -> Type:
+    return node.shape, node.dtype
+
+
+def parameter(shape: Shape, dtype: DType) -> Node:
+    node = Node("parameter", (), None, shape, dtype)
+    node.varying = True
+    return node
+
+
+class Body:
+    """A function that is closed over nothing: it has no input nodes. Bodies that compute alike are equal."""
+
+    __slots__ = ("_hash", "_structure", "nodes", "parameters", "results")
+
+    def __init__(self, parameters: Sequence[Node], results: Sequence[Node]) -> None:
+        """Copies what lies between them, since a lazy node changes when it is computed. Any node can be a parameter."""
+        self.parameters = tuple(parameter(*type_of(node)) for node in parameters)
+        copies = dict(zip(parameters, self.parameters, strict=True))
+        between = _reachable_until(results, copies.__contains__)
+        _copy([node for node in between if node not in copies], copies)
+        self.results = tuple(copies[node] for node in results)
+        #: The parameters, then the rest with operands first.
+        self.nodes = sorted({*self.parameters, *copies.values()}, key=lambda node: node.serial)
+        numbers = {node: number for number, node in enumerate(self.nodes)}
+        steps = [(node.op, *type_of(node), node.attributes, *map(numbers.get, node.operands)) for node in self.nodes]
+        self._structure: Hashable = (*steps, tuple(numbers[node] for node in self.results))
+        self._hash: int | None = None
+
+    def apply(self, arguments: Sequence[Node]) -> list[Node]:
+        """Its results for these arguments, written out in the caller's graph."""
+        copies = dict(zip(self.parameters, arguments, strict=True))
+        _copy(self.nodes[len(self.parameters) :], copies)
+        return [copies[node] for node in self.results]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Body) and self._structure == other._structure
+
+    def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(self._structure)
+        return self._hash
+
+
+class Branch(NamedTuple):
+    """The operands are a 0-d bool, then the arguments of whichever body runs."""
+
+    if_true: Body
+    if_false: Body
+
+
+class Loop(NamedTuple):
+    """The operands are carries, arrays of which each trip gets one row, and invariants.
+
+    The body takes the trip's number and then one value for each operand. It gives the next carries, and then rows,
+    which are stacked. The call's results are the last carries and the stacks.
+    """
+
+    body: Body
+    carried: int
+    #: `None` goes on while the first carry, a 0-d bool, is true. Such a loop neither slices nor stacks.
+    trips: int | None
+    sliced: int = 0
+    reverse: bool = False  #: Whether the trips' numbers count down.
+
+
+class Host(NamedTuple):
+    """A registered function of NumPy arrays. It names its code and does not hold it, so that it can be saved."""
+
+    name: str
+    options: str  #: Its keyword arguments, in JSON.
+    results: tuple[Type, ...]
+
+
+def result_types(call: Node) -> list[Type]:
+    attributes = call.attributes
+    if call.op == "host":
+        return list(attributes.results)
+    if call.op == "branch":
+        return [type_of(node) for node in attributes.if_true.results]
+    carries, rows = attributes.body.results[: attributes.carried], attributes.body.results[attributes.carried :]
+    return [*map(type_of, carries), *(((attributes.trips, *row.shape), row.dtype) for row in rows)]
+
+
+def results_of(call: Node) -> list[Node]:
+    return [Node("result", (call,), position, *kind) for position, kind in enumerate(result_types(call))]
+
+
+def call(op: str, operands: Iterable[Node], attributes: Branch | Loop | Host) -> list[Node]:
+    return results_of(Node(op, tuple(operands), attributes, (), BOOL))
+
+
+def branch(
+    predicate: Node, if_true: Callable[[], Sequence[Node]], if_false: Callable[[], Sequence[Node]]
+) -> list[Node]:
+    """The results of one of two functions, which may read any node. They give results of the same types."""
+    start = next(nodes.serials)
+    sides = if_true(), if_false()
+    captured = _captured([*sides[0], *sides[1]], (), start)
+    return call("branch", (predicate, *captured), Branch(*(Body(captured, side) for side in sides)))
+
+
+def loop(
+    step: Callable[[Node, list[Node], list[Node]], Sequence[Node]],
+    carries: Sequence[Node],
+    trips: int | None,
+    arrays: Sequence[Node] = (),
+    reverse: bool = False,
+) -> list[Node]:
+    """See `Loop`. `step` takes the trip's number, the carries and a row of each array, and may read any other node."""
+    trip = parameter(*TRIP)
+    current = [parameter(*type_of(carry)) for carry in carries]
+    rows = [parameter(array.shape[1:], array.dtype) for array in arrays]
+    parameters = [trip, *current, *rows]
+    results = step(trip, current, rows)
+    captured = _captured(results, parameters, trip.serial)
+    attributes = Loop(Body([*parameters, *captured], results), len(carries), trips, len(arrays), reverse)
+    return call("loop", (*carries, *arrays, *captured), attributes)
+
+
+def host_function(name: str) -> Callable[[Function], Function]:
+    """Registers a function for `host`. A name such as `linalg.solve` starts with the module of Thor that does so.
+
+    The function gets read-only arrays, which it must not keep, and returns an array or a sequence of them. Each is
+    cast to the dtype that the step declares.
+    """
+
+    def register(function: Function) -> Function:
+        _host_functions[name] = function
+        return function
+
+    return register
+
+
+def host(name: str, operands: Sequence[Node], results: Sequence[Type], **options: Any) -> list[Node]:
+    """A step that calls a registered function on the host. `options` must suit JSON, so tuples arrive as lists."""
+    types = tuple((tuple(shape), dtype) for shape, dtype in results)
+    return call("host", operands, Host(name, json.dumps(options, sort_keys=True), types))
+
+
+def find_host_function(name: str) -> Callable[..., Any]:
+    module = name.partition(".")[0]
+    if name not in _host_functions and module in ("fft", "linalg"):
+        importlib.import_module(f"thor.{module}")
+    if name not in _host_functions:
+        raise ValueError(f"This version of Thor has no host step named {name!r}.")
+    return _host_functions[name]
+
+
+def _reachable_until(roots: Iterable[Node], is_leaf: Callable[[Node], bool]) -> list[Node]:
+    pending = list(roots)
+    seen = set(pending)
+    while pending:
+        node = pending.pop()
+        fresh = set() if is_leaf(node) else set(node.operands) - seen
+        seen |= fresh
+        pending += fresh
+    return sorted(seen, key=lambda node: node.serial)
+
+
+def _captured(results: Sequence[Node], parameters: Iterable[Node], start: int) -> list[Node]:
+    """What a body must be given: the memory that it reads, and values that were made before the serial `start`."""
+    own = set(parameters)
+
+    def is_outside(node: Node) -> bool:
+        return node.op == "input" or (node.serial < start and not _costs_nothing(node))
+
+    return [node for node in _reachable_until(results, is_outside) if is_outside(node) and node not in own]
+
+
+def _costs_nothing(node: Node) -> bool:
+    """Whether a body does better to make the node itself than to read it from memory."""
+    if node.op in ("view", "affine_view"):
+        return math.prod(node.shape) >= math.prod(node.operands[0].shape)
+    return node.op in ("constant", "iota", "on_gpu")
+
+
+def _copy(originals: Iterable[Node], copies: dict[Node, Node]) -> None:
+    for node in originals:
+        assert node.op not in ("input", "parameter"), "a body reads a value that it is not given"
+        operands = tuple(copies[operand] for operand in node.operands)
+        copies[node] = operands[0] if node.op == "on_gpu" else Node(node.op, operands, node.attributes, *type_of(node))
