@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "cpu/assumed_vendor.h"
 #include "runtime/system.h"
 #include "support/error.h"
 
@@ -93,6 +94,7 @@ Isa host_isa() {
 }
 
 bool host_is_amd() {
+  if (AssumedVendor* const vendor = AssumedVendor::current()) return vendor->answer_is_amd();
 #ifdef __x86_64__
   return __builtin_cpu_is("amd") != 0;
 #else

@@ -7,11 +7,13 @@
 #include <system_error>
 #include <thread>
 #include <unordered_map>
+#include <utility>
 
 #include "runtime/disk_cache.h"
 #include "runtime/fork_guard.h"
 #include "runtime/host_hooks.h"
 #include "runtime/stats.h"
+#include "runtime/stored_code.h"
 #include "runtime/system.h"
 #include "runtime/version.h"
 #include "support/format.h"
@@ -37,6 +39,27 @@ Entry& find_entry(const Backend& backend, const std::string& source) {
   const auto [place, is_new] = entries[&backend].try_emplace(source);
   if (is_new) place->second.source = place->first;
   return place->second;
+}
+
+thread_local const StoredCode* stored_code = nullptr;
+
+/// Stored code is known by its bytes, so that it can never stand for a source in another program.
+Entry& stored_entry(std::string binary) {
+  const ForkGuard no_fork;
+  static std::mutex mutex;
+  static auto& entries = *new std::unordered_map<std::string, Entry>;
+  const std::scoped_lock lock(mutex);
+  const auto [place, is_new] = entries.try_emplace(std::move(binary));
+  if (is_new) {
+    place->second.binary = place->first;
+    place->second.ready = true;
+  }
+  return place->second;
+}
+
+Entry& entry_to_run(const Backend& backend, const std::string& source) {
+  std::optional<std::string> stored = stored_code ? stored_code->find(backend, source) : std::nullopt;
+  return stored ? stored_entry(*std::move(stored)) : find_entry(backend, source);
 }
 
 /// The work of making one entry ready. What goes wrong is kept for the calling thread to report.
@@ -94,22 +117,23 @@ void warn_once_about_disk(const std::string& problem) {
       problem));
 }
 
-/// One for each stage that is not prebuilt.
-std::vector<Entry*> ready_entries(const Backend& backend, std::span<const PlannedKernel> kernels) {
-  std::vector<Entry*> entries;
+void make_ready(std::span<Entry* const> entries, const Backend& backend) {
   std::vector<Job> jobs;
-  for (const PlannedKernel& kernel : kernels) {
-    for (const Stage& stage : kernel.schedule.stages) {
-      if (stage.prebuilt) continue;
-      Entry* entry = entries.emplace_back(&find_entry(backend, stage.source));
-      if (!entry->ready && std::ranges::find(jobs, entry, &Job::entry) == jobs.end()) jobs.push_back({.entry = entry});
-    }
-  }
+  for (Entry* const entry : entries)
+    if (!entry->ready && std::ranges::find(jobs, entry, &Job::entry) == jobs.end()) jobs.push_back({.entry = entry});
   if (!jobs.empty()) run_jobs(jobs, backend);
   for (const Job& job : jobs) {
     if (job.error) std::rethrow_exception(job.error);
     if (job.disk_problem) warn_once_about_disk(*job.disk_problem);
   }
+}
+
+/// One for each stage that is not prebuilt.
+std::vector<Entry*> entries_of(const Backend& backend, std::span<const PlannedKernel> kernels) {
+  std::vector<Entry*> entries;
+  for (const PlannedKernel& kernel : kernels)
+    for (const Stage& stage : kernel.schedule.stages)
+      if (!stage.prebuilt) entries.push_back(&entry_to_run(backend, stage.source));
   return entries;
 }
 
@@ -123,21 +147,31 @@ std::shared_ptr<const Function> load(Entry& entry, const std::string& name, Devi
 
 }  // namespace
 
+StoredCode::StoredCode(Finder finder) : finder_(std::move(finder)), outer_(std::exchange(stored_code, this)) {}
+StoredCode::~StoredCode() { stored_code = outer_; }
+
+std::vector<std::string> machine_code(const Backend& backend, std::span<const std::string> sources) {
+  std::vector<Entry*> entries;
+  for (const std::string& source : sources) entries.push_back(&find_entry(backend, source));
+  make_ready(entries, backend);
+  std::vector<std::string> binaries(entries.size());
+  std::ranges::transform(entries, binaries.begin(), &Entry::binary);
+  return binaries;
+}
+
 void compile_kernels(const Backend& backend, std::span<const PlannedKernel> kernels) {
-  ready_entries(backend, kernels);
+  make_ready(entries_of(backend, kernels), backend);
 }
 
 bool are_compiled(const Backend& backend, std::span<const PlannedKernel> kernels) {
-  for (const PlannedKernel& kernel : kernels)
-    for (const Stage& stage : kernel.schedule.stages)
-      if (!stage.prebuilt && !find_entry(backend, stage.source).ready) return false;
-  return true;
+  return std::ranges::all_of(entries_of(backend, kernels), [](const Entry* entry) { return entry->ready.load(); });
 }
 
 std::vector<std::shared_ptr<const Function>> load_kernels(const Backend& backend,
                                                           std::span<const PlannedKernel> kernels, Device& device) {
   std::vector<std::shared_ptr<const Function>> functions;
-  const std::vector<Entry*> entries = ready_entries(backend, kernels);
+  const std::vector<Entry*> entries = entries_of(backend, kernels);
+  make_ready(entries, backend);
   auto entry = entries.begin();
   for (const PlannedKernel& kernel : kernels)
     for (const Stage& stage : kernel.schedule.stages)

@@ -9,6 +9,10 @@
 namespace thor::python {
 namespace {
 
+/// Each starts the words of a PyTorch tensor. No other value's first word is negative.
+constexpr int64_t kNeedsGradient = -1;
+constexpr int64_t kNeedsNoGradient = -2;
+
 void describe(PyArrayObject* array, Words& words) {
   const int rank = PyArray_NDIM(array);
   const int flags = PyArray_FLAGS(array) & (NPY_ARRAY_ALIGNED | NPY_ARRAY_WRITEABLE);
@@ -54,19 +58,30 @@ ForeignType classify(nb::handle type) {
   return facts;
 }
 
-/// Whether its memory is all there is to it: DLPack cannot say that it needs a gradient, or is negated.
-bool is_plain_torch_tensor(nb::handle tensor) {
-  static const nb::handle requires_grad = interned("requires_grad");
+/// DLPack cannot say so.
+bool is_negated(nb::handle torch_tensor) {
   static const nb::handle is_neg = interned("is_neg");
-  return nb::getattr(tensor, requires_grad).is(Py_False) && nb::getattr(tensor, is_neg)().is(Py_False);
+  return nb::getattr(torch_tensor, is_neg)().is(Py_True);
+}
+
+/// Agrees with `thor._exchange.needs_gradient`.
+bool needs_gradient(nb::handle torch_tensor) {
+  static const nb::handle requires_grad = interned("requires_grad");
+  static const nb::handle torch = interned("torch");
+  static const nb::handle is_grad_enabled = interned("is_grad_enabled");
+  return nb::getattr(torch_tensor, requires_grad).is(Py_True) &&
+         nb::getattr(checked(PyImport_GetModule(torch.ptr())), is_grad_enabled)().is(Py_True);
 }
 
 /// The ndarray or `GpuArray` behind `object`, or null if it is no array. The usual ones need no Python.
-nb::object memory_of_foreign(nb::handle object) {
+nb::object memory_of_foreign(nb::handle object, Words& description) {
   if (nb::object memory = memory_of_tensor(object); memory.is_valid()) return memory;
   const ForeignType type = classify(object.type());
   if (!type.is_array) return {};
-  if (type.exchange != nullptr && (!type.is_torch || is_plain_torch_tensor(object))) {
+  if (type.is_torch) description.push_back(needs_gradient(object) ? kNeedsGradient : kNeedsNoGradient);
+  if (type.exchange != nullptr && !(type.is_torch && is_negated(object))) {
+    if (nb::object host = type.is_torch ? borrow_from_host(*type.exchange, object) : nb::object(); host.is_valid())
+      return host;
     if (std::optional<GpuArray> array = borrow_from_gpu(*type.exchange, object)) return nb::cast(std::move(*array));
   }
   return call_python(foreign_function("borrow"), object);
@@ -85,7 +100,7 @@ Footprint Operand::footprint() const {
 bool Call::try_add_array(nb::handle object, Words& description) {
   nb::handle array = object;
   if (!PyArray_Check(object.ptr())) {
-    nb::object memory = memory_of_foreign(object);
+    nb::object memory = memory_of_foreign(object, description);
     if (!memory.is_valid()) return false;
     array = borrowed_.emplace_back(std::move(memory));
   }

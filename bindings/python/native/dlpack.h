@@ -11,7 +11,7 @@ struct Version {
   uint32_t minor = 3;
 };
 
-enum class DeviceType : int32_t { Cuda = 2, CudaManaged = 13 };
+enum class DeviceType : int32_t { Cpu = 1, Cuda = 2, CudaManaged = 13 };
 
 enum class TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, BFloat = 4, Bool = 6, Float8E4M3 = 10, Float8E5M2 = 12 };
 
@@ -64,7 +64,7 @@ struct ExchangeApi {
   void* allocate;
   int (*from_object)(void* object, ManagedTensor** out);
   int (*to_object)(ManagedTensor* tensor, void** out);
-  void* view_object;
+  int (*view_object)(void* object, Tensor* out);  ///< May be null. `out` is valid until Python next runs.
   int (*current_stream)(DeviceType device_type, int32_t device_id, void** out);
 };
 

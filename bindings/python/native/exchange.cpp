@@ -1,4 +1,4 @@
-// GPU memory to and from other libraries, with no copy. `thor._exchange` speaks the Python half of each protocol.
+// Memory to and from other libraries, with no copy. `thor._exchange` speaks the Python half of each protocol.
 
 #include "exchange.h"
 
@@ -187,6 +187,29 @@ nb::object to_capsule(const GpuArray& array, std::optional<uintptr_t> handle, bo
                    : Export<LegacyManagedTensor>::capsule(std::move(ready), 0);
 }
 
+/// What a consumer holds of an ndarray.
+struct HostExport {
+  ManagedTensor managed{};
+  std::shared_ptr<PyObject> array;
+  Strides strides;
+
+  static ManagedTensor* make(nb::handle object, DType dtype) {
+    PyArrayObject* const array = as_array(object);
+    const int rank = PyArray_NDIM(array);
+    auto* const self = new HostExport{.array = owning(object.inc_ref().ptr(), Py_DecRef), .strides = Strides(rank)};
+    for (int axis = 0; axis < rank; ++axis) self->strides[axis] = PyArray_STRIDE(array, axis) / size_of(dtype);
+    self->managed.tensor = {.data = PyArray_DATA(array),
+                            .device_type = dlpack::DeviceType::Cpu,
+                            .rank = rank,
+                            .element = element_of(dtype),
+                            .shape = PyArray_DIMS(array),
+                            .strides = self->strides.data()};
+    self->managed.context = self;
+    self->managed.deleter = [](ManagedTensor* managed) { delete static_cast<HostExport*>(managed->context); };
+    return &self->managed;
+  }
+};
+
 cuda::Stream current_stream(const dlpack::ExchangeApi& api, cuda::Gpu& gpu) {
   void* handle = nullptr;
   if (api.current_stream(dlpack::DeviceType::Cuda, gpu.ordinal(), &handle) != 0) throw nb::python_error();
@@ -198,9 +221,16 @@ struct Exchange {
   const dlpack::ExchangeApi* api;
 
   nb::object give(const GpuArray& array) const {
+    return adopt(Export<ManagedTensor>::make(handed_over(array, current_stream(*api, array.gpu())), 0));
+  }
+
+  /// A function that gives the library fresh ndarrays of `dtype`.
+  nb::object host_giver(DType dtype) const {
+    return nb::cpp_function([*this, dtype](nb::handle array) { return adopt(HostExport::make(array, dtype)); });
+  }
+
+  nb::object adopt(ManagedTensor* managed) const {
     void* object = nullptr;
-    ManagedTensor* const managed =
-        Export<ManagedTensor>::make(handed_over(array, current_stream(*api, array.gpu())), 0);
     if (api->to_object(managed, &object) != 0) throw nb::python_error();
     return nb::steal(static_cast<PyObject*>(object));
   }
@@ -215,6 +245,21 @@ const dlpack::ExchangeApi* find_exchange_api(nb::handle type) {
   const auto* api = static_cast<const dlpack::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kName));
   while (api != nullptr && api->version.major != dlpack::Version().major) api = api->older;
   return api;
+}
+
+nb::object borrow_from_host(const dlpack::ExchangeApi& api, nb::handle object) {
+  dlpack::Tensor tensor{};
+  if (api.view_object == nullptr || api.view_object(object.ptr(), &tensor) != 0) {
+    PyErr_Clear();  // The Python protocol is tried next, and gives the better message.
+    return {};
+  }
+  if (tensor.device_type != dlpack::DeviceType::Cpu || tensor.data == nullptr || tensor.strides == nullptr) return {};
+  const DType dtype = dtype_of(tensor.element);
+  if (is_complex(dtype)) return {};  // It may be conjugated.
+  Layout layout{{tensor.shape, tensor.shape + tensor.rank}, {tensor.strides, tensor.strides + tensor.rank}};
+  for (npy_intp& stride : layout.byte_strides) stride *= size_of(dtype);
+  return make_array(object, static_cast<std::byte*>(tensor.data) + tensor.byte_offset, descriptor_of(dtype), layout,
+                    true);
 }
 
 std::optional<GpuArray> borrow_from_gpu(const dlpack::ExchangeApi& api, nb::handle object) {
@@ -236,7 +281,8 @@ void bind_exchange(nb::module_& module) {
                     return api ? std::optional(Exchange{api}) : std::nullopt;
                   })
       .def("borrow", [](const Exchange& self, nb::handle object) { return borrow_from_gpu(*self.api, object); })
-      .def("give", &Exchange::give);
+      .def("give", &Exchange::give)
+      .def("host_giver", &Exchange::host_giver);
   module.def("from_capsule", &from_capsule);
   module.def("relabel_capsule", &relabel_capsule);
   module.def("from_address", &from_address, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),

@@ -29,9 +29,11 @@ SAME_PLACE(ManagedTensor, tensor, DLManagedTensorVersioned, dl_tensor);
 SAME_PLACE(ExchangeApi, older, DLPackExchangeAPI, header.prev_api);
 SAME_PLACE(ExchangeApi, from_object, DLPackExchangeAPI, managed_tensor_from_py_object_no_sync);
 SAME_PLACE(ExchangeApi, to_object, DLPackExchangeAPI, managed_tensor_to_py_object_no_sync);
+SAME_PLACE(ExchangeApi, view_object, DLPackExchangeAPI, dltensor_from_py_object_no_sync);
 SAME_PLACE(ExchangeApi, current_stream, DLPackExchangeAPI, current_work_stream);
 
 SAME_VALUE(Version().major, DLPACK_MAJOR_VERSION);
+SAME_VALUE(DeviceType::Cpu, kDLCPU);
 SAME_VALUE(DeviceType::Cuda, kDLCUDA);
 SAME_VALUE(DeviceType::CudaManaged, kDLCUDAManaged);
 SAME_VALUE(TypeCode::Int, kDLInt);
