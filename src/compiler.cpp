@@ -6,7 +6,6 @@
 #include "fusion/planner.h"
 #include "fusion/program.h"
 #include "ir/printer.h"
-#include "passes/chain_contractions.h"
 #include "passes/expand_convolutions.h"
 #include "passes/expand_thin_contractions.h"
 #include "passes/fold_constants.h"
@@ -29,7 +28,6 @@ Schedule schedule(const LoweredKernel& kernel, const Backend& backend, const Com
     case Op::Convolve:
       return backend.convolve(kernel.node.as<ConvolveAttrs>(), arrays[0], arrays[1], arrays[2], options);
     case Op::Contract:
-    case Op::Chain:
     case Op::Attention: return backend.contract(kernel.sections[0], options);
     default: return backend.schedule(kernel.sections, options);
   }
@@ -52,7 +50,6 @@ Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions
   Graph graph = shown("trace", traced);
   graph = shown("fold-constants", fold_constants(graph));  // First: later stages assume that nothing is empty.
   graph = shown("expand-convolutions", expand_convolutions(graph, std::bind_front(&Backend::convolves, &backend)));
-  graph = shown("chain-contractions", chain_contractions(graph));
   graph = shown("expand-thin-contractions", expand_thin_contractions(graph, model));
   graph = shown("fold-views", fold_views(graph));
   graph = shown("reduce-strength", reduce_strength(graph));

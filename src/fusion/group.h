@@ -18,7 +18,7 @@ inline constexpr GroupId kNoGroup = -1;
 enum class Zone : uint8_t {
   Loops,    ///< Ordinary loops, or the epilogue of a contraction.
   Operand,  ///< An operand of a contraction, or attention's values.
-  Score,    ///< Attention's scores, or a chain's weights.
+  Score,    ///< Attention's scores.
   Memory,   ///< An operand of a kernel that fuses nothing.
 };
 
@@ -50,7 +50,7 @@ struct Group {
 
   /// The contraction, attention, sort or convolution that the kernel is built around, if any.
   std::optional<NodeId> anchor;
-  int score_products = 0;  ///< The contractions that the kernel computes for the anchor's scores.
+  bool has_score_product = false;  ///< Whether an attention's scores come from a contraction in the kernel.
 
   std::vector<StoredNode> stored;
   std::vector<NodeId> members;  ///< Every node that it computes, readers first.

@@ -97,7 +97,7 @@ Demands of_contraction(const FusionContext& context, Group& group, const Node& n
     return operand;
   };
   const MatrixSizes sizes = matrix_sizes(context.graph, node);
-  return {{node.operands[0], read(sources.left, sizes.right, node.op == Op::Contract ? Zone::Operand : Zone::Score)},
+  return {{node.operands[0], read(sources.left, sizes.right, node.op == Op::Attention ? Zone::Score : Zone::Operand)},
           {node.operands[1], read(sources.right, sizes.left, Zone::Operand)}};
 }
 
@@ -119,7 +119,6 @@ Demands operand_demands(const FusionContext& context, Group& group, NodeId id, c
     case Op::Gather: return of_gather(graph, group, node, demand);
     case Op::Reduce: return {{node.operands[0], of_reduction(context, group, node, demand)}};
     case Op::Contract:
-    case Op::Chain:
     case Op::Attention: return of_contraction(context, group, node, demand);
     default: {
       const Demand read = fuses_nothing(node.op) ? Demand{.group = demand.group, .zone = Zone::Memory} : demand;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <map>
 #include <optional>
 #include <ranges>
 #include <utility>
@@ -44,9 +43,7 @@ class Planner {
     std::vector<Demand> demands = std::exchange(demands_[id], {});
     std::ranges::stable_sort(demands, std::greater<>(), &Demand::group);
     if (node(id).operands.empty()) return visit_leaf(id, demands);
-    if (log_sums_.contains(id)) return store_with_log_sums(id, demands);
     if (demands.empty() && outputs_[id] == nullptr) return;
-    if (node(id).op == Op::LogSumExp) return log_sums_[node(id).operands[0]].push_back(id);
 
     Refusal unsettled;
     if (context_.summaries[id].rows != Summary::kNone && !is_view(id) && !is_first_stage(node(id)))
@@ -98,8 +95,7 @@ class Planner {
     if (node(id).op == Op::View) return std::nullopt;
     if (is_first_stage(node(id)))
       return refuse("it is the first stage of a reduction that is split to run in parallel");
-    const bool is_only_scored = std::ranges::count(demands, Zone::Score, &Demand::zone) == std::ssize(demands);
-    if ((node(id).op == Op::Scan || (is_contraction(node(id).op) && !is_only_scored)) && demands.size() > 1)
+    if ((node(id).op == Op::Scan || is_contraction(node(id).op)) && demands.size() > 1)
       return refuse("it is read in {} ways", demands.size());
     for (const Demand& demand : demands)
       if (Refusal refusal = check_kind(id, demand)) return refusal;
@@ -117,7 +113,7 @@ class Planner {
     Group& reader = group(demand.group);
     if (node(id).op == Op::Scan) settle_rows_for_scan(node(id), reader, demand);
     if (demand.zone == Zone::Score) {
-      reader.score_products += node(id).op == Op::Contract ? 1 : 0;
+      reader.has_score_product |= node(id).op == Op::Contract;
     } else if (is_contraction(node(id).op) || fuses_nothing(node(id).op)) {
       reader.anchor = id;
       reader.rows_settled = true;
@@ -163,24 +159,6 @@ class Planner {
     fusion_.stored_by[id] = where->group;
     group(where->group).stored.push_back({id, *where, std::move(reason)});
     compute(id, *where);
-  }
-
-  /// Attention's own kernel stores the logsumexp of its rows, so it runs before all the readers of either.
-  void store_with_log_sums(NodeId attention, const std::vector<Demand>& demands) {
-    const Demand where = place_in_new_group(attention);
-    Group& host = group(where.group);
-    for (const Demand& demand : demands) ++group(demand.group).loads;
-    fusion_.stored_by[attention] = where.group;
-    host.stored.push_back({attention, where, "its kernel also saves each row's logsumexp"});
-    for (const NodeId id : log_sums_[attention]) {
-      Demand row = where;
-      for (int axis = 0; axis < node(id).type.rank(); ++axis)
-        if (node(id).type.shape[axis] == 1) row.at[axis] = {};
-      fusion_.stored_by[id] = where.group;
-      host.stored.push_back({id, std::move(row), ""});
-      host.members.push_back(id);
-    }
-    compute(attention, where);
   }
 
   /// The earliest reader can store the node if it computes each element exactly once anyway.
@@ -248,8 +226,7 @@ class Planner {
   FusionContext context_;
   Fusion fusion_;
   std::vector<std::vector<Demand>> demands_;
-  std::map<NodeId, std::vector<NodeId>> log_sums_;  // The `LogSumExp` nodes of each attention, if they are read.
-  std::vector<const Output*> outputs_;              // The first output that each node is.
+  std::vector<const Output*> outputs_;  // The first output that each node is.
 };
 
 }  // namespace

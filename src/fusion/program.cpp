@@ -39,7 +39,6 @@ std::string list_operations(const Graph& graph, const Group& group) {
 }
 
 std::string kind_of(const Graph& graph, const Group& group) {
-  if (group.anchor && graph[*group.anchor].op == Op::Chain) return to_string(Op::Attention);
   if (group.anchor) return to_string(graph[*group.anchor].op == Op::Convolve ? Op::Contract : graph[*group.anchor].op);
   for (const Op op : {Op::Scan, Op::Reduce})
     if (std::ranges::any_of(group.members, [&](NodeId id) { return graph[id].op == op; })) return to_string(op);
@@ -143,7 +142,7 @@ class ProgramLowering {
   void add_contraction(const Node& node, Nest nest, PlannedKernel description) {
     Nest merged = merge_loops(std::move(nest));
     Nest split = merge_loops(split_divided_loops(merged));
-    const bool splits_keys = node.op != Op::Contract && !kernel::find_attention(split);
+    const bool splits_keys = node.op == Op::Attention && !kernel::find_attention(split);
     std::vector<Nest> sections;
     sections.push_back(std::move(splits_keys ? merged : split));
     count_traffic(sections, program_.buffers, description);

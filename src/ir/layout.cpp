@@ -44,8 +44,6 @@ Layout of_node(const Node& node, const std::vector<Layout>& layouts) {
     case Op::Sort:
     case Op::Contract:
     case Op::Attention:
-    case Op::LogSumExp:
-    case Op::Chain:
     case Op::Convolve:
     case Op::Gather: return {row_major_strides(node.type.shape), node.type.bytes()};
     case Op::Reduce: return of_reduction(node, layouts[node.operands[0]]);
