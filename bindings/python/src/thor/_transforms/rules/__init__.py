@@ -1,0 +1,5 @@
+"""One module for each family of operations. Importing it registers their rules."""
+
+from thor._transforms.rules import elementwise, indexing, marks, products, reductions, views
+
+__all__ = ["elementwise", "indexing", "marks", "products", "reductions", "views"]

@@ -1,0 +1,116 @@
+"""Nodes with Python's operators, so that a derivative reads as its formula."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from thor import _dtypes
+from thor._graph import node as nodes
+from thor._graph.node import Node, Shape, constant_like
+
+
+def _operators(op: str) -> tuple[Callable[[Term, Any], Term], Callable[[Term, Any], Term]]:
+    return (lambda self, other: apply(op, self, other)), (lambda self, other: apply(op, other, self))
+
+
+class Term:
+    """Python's numbers take its shape and dtype. Nothing else broadcasts or promotes."""
+
+    __slots__ = ("node",)
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("subtract")
+    __mul__, __rmul__ = _operators("multiply")
+    __truediv__, __rtruediv__ = _operators("divide")
+    __lt__, __gt__ = _operators("less")
+    __le__, __ge__ = _operators("less_equal")
+    __and__, __rand__ = _operators("bitwise_and")
+    __or__, __ror__ = _operators("bitwise_or")
+
+    def __neg__(self) -> Term:
+        return apply("negative", self)
+
+    def equals(self, other: Term | float) -> Term:
+        return apply("equal", self, other)
+
+
+def apply(op: str, *operands: Term | float) -> Term:
+    model = next(operand.node for operand in operands if isinstance(operand, Term))
+    arguments = [x.node if isinstance(x, Term) else constant_like(x, model) for x in operands]
+    return Term(multiplied(*arguments) if op == "multiply" else nodes.elementwise(op, *arguments))
+
+
+def where(condition: Term, if_true: Term | float, if_false: Term | float) -> Term:
+    """One of the two choices is a `Term`."""
+    model = next(choice.node for choice in (if_true, if_false) if isinstance(choice, Term))
+    choices = [x.node if isinstance(x, Term) else constant_like(x, model) for x in (if_true, if_false)]
+    return Term(nodes.elementwise("where", condition.node, *choices))
+
+
+def literal(node: Node) -> float | None:
+    """The value of every element, if the node is a constant."""
+    return float(_dtypes.from_bits(node.attributes, node.dtype)) if node.op == "constant" else None
+
+
+def multiplied(first: Node, second: Node) -> Node:
+    if literal(first) == 1:
+        return second
+    return first if literal(second) == 1 else nodes.elementwise("multiply", first, second)
+
+
+def added(terms: Iterable[Node | None]) -> Node | None:
+    present = [term for term in terms if term is not None]
+    return functools.reduce(functools.partial(nodes.elementwise, "add"), present) if present else None
+
+
+def or_zeros(derivative: Node | None, model: Node) -> Node:
+    return constant_like(0, model) if derivative is None else derivative
+
+
+def widened(node: Node) -> Node:
+    return nodes.cast(node, _dtypes.widened(node.dtype))
+
+
+def summed(node: Node, axes: Sequence[int]) -> Node:
+    return nodes.cast(nodes.reduce(widened(node), "sum", tuple(axes)), node.dtype) if axes else node
+
+
+def permuted(node: Node, order: Sequence[int]) -> Node:
+    """Axis `k` of the result is axis `order[k]` of `node`."""
+    shape = tuple(node.shape[axis] for axis in order)
+    return nodes.spread(node, shape, [order.index(axis) for axis in range(len(order))])
+
+
+def moved(node: Node, source: int, destination: int) -> Node:
+    order = [axis for axis in range(len(node.shape)) if axis != source]
+    order.insert(destination, source)
+    return permuted(node, order)
+
+
+def sliced(node: Node, axis: int, start: int, length: int, step: int = 1) -> Node:
+    coordinates = tuple((start, k, step) if k == axis else (0, k, 1) for k in range(len(node.shape)))
+    return nodes.view(node, nodes.with_extent(node.shape, axis, length), coordinates)
+
+
+def flipped(node: Node, axis: int) -> Node:
+    return sliced(node, axis, node.shape[axis] - 1, node.shape[axis], -1) if node.shape[axis] > 1 else node
+
+
+def padded(node: Node, axis: int, before: int, after: int, fill: float = 0) -> Node:
+    first, last = (nodes.constant(fill, node.dtype, nodes.with_extent(node.shape, axis, n)) for n in (before, after))
+    return nodes.concat([first, node, last], axis) if before or after else node
+
+
+def shifted(node: Node, axis: int, distance: int, fill: float) -> Node:
+    """Moves the elements towards the end of `axis`, by no more than its length."""
+    return padded(sliced(node, axis, 0, node.shape[axis] - distance), axis, distance, 0, fill)
+
+
+def positions(shape: Shape, axis: int) -> Node:
+    """Each element's coordinate along `axis`."""
+    return nodes.spread(nodes.iota(shape[axis]), shape, [axis])
