@@ -8,6 +8,7 @@ from typing import NamedTuple
 from thor import _thor
 from thor._dtypes import NATIVE
 from thor._graph import strides as layout
+from thor._graph.marks import MARKS
 from thor._graph.node import Node, Source
 from thor._graph.strides import Strides
 
@@ -18,7 +19,7 @@ _REDUCTIONS = dict(_thor.Reduction.__members__)
 _RULES: dict[str, Callable[[_thor.Graph, Node, list[int]], int]] = {
     "constant": lambda graph, node, _: graph.constant(NATIVE[node.dtype], node.attributes, node.shape),
     "iota": lambda graph, node, _: graph.iota(node.shape[0]),
-    "on_gpu": lambda graph, node, ids: ids[0],
+    **dict.fromkeys(("on_gpu", *MARKS), lambda graph, node, ids: ids[0]),
     "astype": lambda graph, node, ids: graph.cast(ids[0], NATIVE[node.dtype]),
     "bitcast": lambda graph, node, ids: graph.bitcast(ids[0], NATIVE[node.dtype]),
     "view": lambda graph, node, ids: graph.view(ids[0], node.shape, node.attributes),

@@ -21,18 +21,31 @@ _CALLS = CALLS | {"custom_call"}
 FLAT = frozenset({"stop_gradient", "sign", "floor", "ceil", "trunc", "round", "floor_divide", "bitcast"})
 
 
+def _has_derivative(node: Node) -> bool:
+    return node.op in _CALLS or is_float(node.dtype)
+
+
+def _differentiated(node: Node) -> Sequence[Node]:
+    """The operands that its derivative comes from."""
+    if node.op in ("differentiate_as", "custom_result"):
+        return node.operands[1:]
+    if node.op == "custom_call":
+        return node.operands[: node.attributes.values + node.attributes.arguments]
+    return () if node.op in FLAT else node.operands
+
+
 def differentiable(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
     """The nodes through which a derivative can flow from `inputs` to `outputs`, operands first."""
     active = {node for node in inputs if is_float(node.dtype)}
     found = []
     for node in between(inputs, outputs):
-        if (node.op in _CALLS or is_float(node.dtype)) and node.op not in FLAT and not active.isdisjoint(node.operands):
+        if _has_derivative(node) and not active.isdisjoint(_differentiated(node)):
             active.add(node)
             found.append(node)
     needed = set(outputs)
     for node in reversed(found):
         if node in needed:
-            needed.update(node.operands)
+            needed.update(_differentiated(node))
     return [node for node in found if node in needed]
 
 
@@ -51,7 +64,7 @@ def reverse(outputs: Sequence[Node], cotangents: Sequence[Node | None], inputs: 
 def pull_back(outputs: Sequence[Node], cotangents: Sequence[Node | None], inputs: Sequence[Node]) -> list[Node | None]:
     seeds = [(node, cotangent) for node, cotangent in zip(outputs, cotangents, strict=True) if cotangent is not None]
     path = differentiable([node for node, _ in seeds], inputs)
-    received: dict[Node, list[Any]] = {node: [] for node in (*inputs, *path) if node.op in _CALLS or is_float(node.dtype)}
+    received: dict[Node, list[Any]] = {node: [] for node in (*inputs, *path) if _has_derivative(node)}
     for node, cotangent in seeds:
         received.get(node, []).append(cotangent)
     for node in reversed(path):

@@ -1,0 +1,114 @@
+"""Between the user's nests of arrays and the flat lists of real nodes that are transformed."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from thor import _nest
+from thor._array import operands as convert
+from thor._array.stand_in import resolve
+from thor._array.tensor import Tensor
+from thor._dtypes import DType, is_float
+from thor._errors import describe
+from thor._graph import node as nodes
+from thor._graph.node import Node, Shape
+from thor._graph.strides import Order
+
+
+def is_numeric(leaf: Any) -> bool:
+    return type(leaf) in convert.SYMBOLIC or isinstance(leaf, (np.ndarray, np.number, np.bool_, numbers.Number))
+
+
+def is_inexact(leaf: Any) -> bool:
+    """Whether it has a derivative."""
+    return is_numeric(leaf) and not isinstance(leaf, int) and is_float(convert.as_tensor(leaf, "grad").dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Slot:
+    """Holds the place of an array in a nest."""
+
+    shape: Shape
+    dtype: DType
+    order: Order | None
+    is_scalar: bool
+
+    def filled(self, node: Node) -> Tensor:
+        return Tensor(node, self.order, self.is_scalar)
+
+
+class Flat:
+    """The arrays of a nest, and a `template` in which slots have replaced them."""
+
+    def __init__(self, nest: Any, operation: str, selects: Any = is_numeric) -> None:
+        self.nodes: list[Node] = []
+
+        def extract(leaf: Any) -> Any:
+            if not selects(leaf := resolve(leaf)):
+                return leaf
+            x = convert.as_tensor(leaf, operation)
+            self.nodes.append(x._read())
+            return Slot(x.shape, x.dtype, x._order(), x._is_scalar or isinstance(leaf, (numbers.Number, np.generic)))
+
+        self.template = _nest.map_leaves(extract, nest)
+
+
+def fill(template: Any, values: Iterable[Node]) -> Any:
+    """The nest that a `Flat` was made from, with other arrays."""
+    remaining = iter(values)
+    return _nest.map_leaves(lambda leaf: leaf.filled(next(remaining)) if type(leaf) is Slot else leaf, template)
+
+
+def fill_derivatives(template: Any, derivatives: Iterable[Node | None]) -> Any:
+    """Like `fill`, but what is not an array has `None` for a derivative."""
+    remaining = iter(derivatives)
+
+    def derivative_of(leaf: Any) -> Tensor | None:
+        if type(leaf) is not Slot:
+            return None
+        return leaf.filled(next(remaining) or nodes.constant(0, leaf.dtype, leaf.shape))
+
+    return _nest.map_leaves(derivative_of, template)
+
+
+def read_derivatives(template: Any, given: Any, operation: str, name: str) -> list[Node | None]:
+    """A tangent or cotangent for each slot, from a nest like the template. `None` stands for zeros."""
+    found: list[Node | None] = []
+    for slot, value in paired(template, given, f"{operation}: {name} must be nested as the values that they are for"):
+        if type(slot) is not Slot:
+            continue
+        if value is None or not is_float(slot.dtype):
+            found.append(None)
+            continue
+        x = convert.as_tensor(value, operation)
+        if x.shape != slot.shape:
+            raise ValueError(f"{operation}: one of {name} is {describe(x)}, but it is for {describe(slot)}.")
+        found.append(nodes.cast(x._read(), slot.dtype))
+    return found
+
+
+def paired(nest: Any, prefix: Any, complaint: str, spreads: Sequence[type] = (type(None),)) -> Iterator[tuple[Any, Any]]:
+    """Each leaf of `nest`, with what `prefix` has in its place. A value of a type that `spreads` covers a subtree."""
+    if not isinstance(nest, (tuple, list, dict)):
+        yield nest, prefix
+    elif isinstance(prefix, tuple(spreads)):
+        yield from ((leaf, prefix) for leaf in _nest.leaves(nest))
+    elif isinstance(nest, dict) and isinstance(prefix, dict) and nest.keys() == prefix.keys():
+        for key in nest:
+            yield from paired(nest[key], prefix[key], complaint, spreads)
+    elif not isinstance(nest, dict) and isinstance(prefix, (tuple, list)) and len(nest) == len(prefix):
+        for item, own in zip(nest, prefix, strict=True):
+            yield from paired(item, own, complaint, spreads)
+    else:
+        raise ValueError(f"{complaint}, but there is {outline(prefix)} for {outline(nest)}.")
+
+
+def outline(value: Any) -> str:
+    if isinstance(value, dict):
+        return f"a dict with the keys {list(value)}"
+    return f"a {type(value).__name__} of {len(value)}" if isinstance(value, (tuple, list)) else describe(value)
