@@ -4,6 +4,7 @@
 are lazy outside it.
 """
 
+import importlib as _importlib
 import typing as _typing
 from math import e, inf, nan, pi
 
@@ -157,8 +158,21 @@ float16 = _np.dtype("float16")
 float32 = _np.dtype("float32")
 float64 = _np.dtype("float64")
 
+#: The public names that are imported on first use, with the module that defines each.
+_LATE_NAMES = {
+    **dict.fromkeys(("grad", "jvp", "value_and_grad", "vjp"), "_transforms.derivatives"),
+    **dict.fromkeys(("custom_vjp", "stop_gradient"), "_transforms.custom"),
+    "vmap": "_transforms.vmap",
+}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LATE_NAMES})
+
 
 def __getattr__(name: str) -> _typing.Any:
+    if name in _LATE_NAMES:
+        return globals().setdefault(name, getattr(_importlib.import_module(f"thor.{_LATE_NAMES[name]}"), name))
     if name in _dtypes.EXTENDED:  # Importing ml_dtypes would double the cost of importing Thor.
         return _dtypes.extended(name)
     if not name.startswith("_") and callable(getattr(_np, name, None)):
@@ -209,6 +223,7 @@ __all__ = [
     "count_nonzero",
     "cumulative_prod",
     "cumulative_sum",
+    "custom_vjp",
     "devices",
     "diff",
     "divide",
@@ -234,6 +249,7 @@ __all__ = [
     "from_dlpack",
     "full",
     "full_like",
+    "grad",
     "greater",
     "greater_equal",
     "hypot",
@@ -249,6 +265,7 @@ __all__ = [
     "isinf",
     "isnan",
     "jit",
+    "jvp",
     "less",
     "less_equal",
     "linspace",
@@ -307,6 +324,7 @@ __all__ = [
     "stack",
     "stats",
     "std",
+    "stop_gradient",
     "subtract",
     "sum",
     "take",
@@ -323,8 +341,11 @@ __all__ = [
     "uint32",
     "uint64",
     "unstack",
+    "value_and_grad",
     "var",
     "vecdot",
+    "vjp",
+    "vmap",
     "where",
     "zeros",
     "zeros_like",

@@ -99,7 +99,9 @@ class custom_vjp:
         bound = inspect.signature(self.__wrapped__).bind(*args, **kwargs)
         bound.apply_defaults()
         if bound.kwargs:
-            raise TypeError(f"custom_vjp: its rules take arguments by position, so {', '.join(bound.kwargs)} cannot be keyword-only.")
+            raise TypeError(
+                f"custom_vjp: rules take arguments by position, so {', '.join(bound.kwargs)} cannot be keyword-only."
+            )
         with differentiating(-1):
             return self._call_with_rules(bound.args)
 
@@ -126,11 +128,13 @@ class custom_vjp:
             )
         found = nests.read_derivatives(primals.template, given, "custom_vjp", "the cotangents from bwd")
         gradients = list(map(or_zeros, found, variables))
-        needed = calls.captured(gradients, cotangents, start)
+        needed = calls._captured(gradients, cotangents, start)
         saved = replay(needed, dict(zip(variables, primals.nodes, strict=True)))
         # What the function closes over is still differentiated through its values.
         values = replay(output.nodes, dict(zip(variables, map(marks.stop_gradient, primals.nodes), strict=True)))
-        return nests.fill(output.template, _call(values, primals.nodes, saved, calls.Body([*cotangents, *needed], gradients)))
+        return nests.fill(
+            output.template, _call(values, primals.nodes, saved, calls.Body([*cotangents, *needed], gradients))
+        )
 
 
 @reverse_rule("custom_call")
@@ -150,7 +154,9 @@ def _forward(node: Node, tangents: Sequence[Node | None]) -> list[Node | None]:
     pushed = engine.pull_back(gradients, given, cotangents)
     linear = {*cotangents, *engine.differentiable(gradients, cotangents)}
     if between(cotangents, filter(None, pushed)) or any(x not in linear and literal(x) != 0 for x in gradients):
-        raise TypeError("jvp: the bwd of a custom_vjp function is not linear in its cotangent, so it has no forward mode. Use vjp.")
+        raise TypeError(
+            "jvp: the bwd of a custom_vjp function is not linear in its cotangent, so it has no forward mode. Use vjp."
+        )
     return [added(pair) for pair in zip(pushed, tangents, strict=False)]
 
 

@@ -54,7 +54,9 @@ class _Run:
 def _positions(name: str, argnums: Any, count: int) -> list[int]:
     given = [argnums] if isinstance(argnums, int) else argnums
     if any(not -count <= position < count for position in given):
-        raise TypeError(f"{name}: argnums is {argnums}, but the call has {count} positional argument{'s' * (count != 1)}.")
+        raise TypeError(
+            f"{name}: argnums is {argnums}, but the call has {count} positional argument{'s' * (count != 1)}."
+        )
     return [position % count for position in given]
 
 
@@ -140,7 +142,7 @@ def _vjp(function: Callable[..., Any], primals: Any, kwargs: Any, has_aux: bool)
     start = next(nodes.serials)
     cotangents = [calls.parameter(node.shape, node.dtype) for node in run.output.nodes]
     gradients = list(map(or_zeros, engine.pull_back(run.output.nodes, cotangents, run.variables), run.variables))
-    needed = calls.captured(gradients, cotangents, start)
+    needed = calls._captured(gradients, cotangents, start)
     body = calls.Body([*cotangents, *needed], gradients)
     output, saved, aux = run.finish(needed)
     backward = functools.partial(_backward, body, run.output.template, run.primals.template)

@@ -99,6 +99,8 @@ def batch(outputs: Sequence[Node], inputs: Mapping[Node, Node], size: int) -> li
     known: dict[Node, Any] = dict(inputs)
     for node in between(inputs, outputs):
         operands = [known.get(operand, operand) for operand in node.operands]
-        varies = any(type(new) is list or new.shape != old.shape for new, old in zip(operands, node.operands, strict=True))
+        varies = any(
+            type(new) is list or new.shape != old.shape for new, old in zip(operands, node.operands, strict=True)
+        )
         known[node] = batch_rule.find(node)(node, operands, size) if varies else rebuilt(node, operands)
     return [known.get(node, node) for node in outputs]

@@ -92,7 +92,9 @@ def read_derivatives(template: Any, given: Any, operation: str, name: str) -> li
     return found
 
 
-def paired(nest: Any, prefix: Any, complaint: str, spreads: Sequence[type] = (type(None),)) -> Iterator[tuple[Any, Any]]:
+def paired(
+    nest: Any, prefix: Any, complaint: str, spreads: Sequence[type] = (type(None),)
+) -> Iterator[tuple[Any, Any]]:
     """Each leaf of `nest`, with what `prefix` has in its place. A value of a type that `spreads` covers a subtree."""
     if not isinstance(nest, (tuple, list, dict)):
         yield nest, prefix

@@ -63,7 +63,9 @@ def _merged(node: Node, axis: int, first: int, second: int) -> Node:
     span = (size - 1) * gap + 1
     if gap > 1:
         steps = nodes.with_extent((1,) * len(node.shape), axis + 1, gap)
-        node = nodes.update(nodes.constant(0, node.dtype, (*before, count, span, *after)), node, (0,) * len(steps), steps)
+        node = nodes.update(
+            nodes.constant(0, node.dtype, (*before, count, span, *after)), node, (0,) * len(steps), steps
+        )
     # Each window is cut into periods, which then overlap in steps of one.
     periods = -(-span // period)
     node = padded(node, axis + 1, 0, periods * period - span)

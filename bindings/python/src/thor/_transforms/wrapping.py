@@ -31,7 +31,9 @@ def transformed(name: str, transformation: Transformation, function: Any, *optio
     plain = inspect.unwrap(function)
     # `grad(f)(x)` in a loop should not trace each time. A closure is not kept, since it may hold large arrays.
     is_kept = inspect.isfunction(plain) and plain.__closure__ is None and not inspect.ismethod(function)
-    is_kept = is_kept and isinstance(function, Hashable) and all(type(x) in (int, bool, str, type(None)) for x in options)
+    is_kept = (
+        is_kept and isinstance(function, Hashable) and all(type(x) in (int, bool, str, type(None)) for x in options)
+    )
     return (_jitted_once if is_kept else _jitted)(transformation, function, *options)
 
 

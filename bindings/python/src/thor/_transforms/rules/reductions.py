@@ -84,7 +84,9 @@ def _recurrence(factors: Node, terms: Node, axis: int) -> Node:
 def _sources(node: Node) -> Node:
     """The last position that holds each running extreme."""
     axis = node.attributes[1]
-    return nodes.scan(where(Term(node.operands[0]).equals(Term(node)), Term(positions(node.shape, axis)), 0).node, "max", axis)
+    return nodes.scan(
+        where(Term(node.operands[0]).equals(Term(node)), Term(positions(node.shape, axis)), 0).node, "max", axis
+    )
 
 
 @forward_rule("scan")
