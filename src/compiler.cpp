@@ -10,6 +10,7 @@
 #include "passes/expand_thin_contractions.h"
 #include "passes/fold_constants.h"
 #include "passes/fold_views.h"
+#include "passes/lower_complex.h"
 #include "passes/recognize_attention.h"
 #include "passes/reduce_strength.h"
 #include "passes/share_duplicates.h"
@@ -48,7 +49,8 @@ Plan generate_code(LoweredProgram program, const Backend& backend, const Compile
 Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions& options) {
   const CostModel& model = backend.cost_model();
   Graph graph = shown("trace", traced);
-  graph = shown("fold-constants", fold_constants(graph));  // First: later stages assume that nothing is empty.
+  graph = shown("lower-complex", lower_complex(graph));
+  graph = shown("fold-constants", fold_constants(graph));  // Early: later stages assume that nothing is empty.
   graph = shown("expand-convolutions", expand_convolutions(graph, std::bind_front(&Backend::convolves, &backend)));
   graph = shown("expand-thin-contractions", expand_thin_contractions(graph, model));
   graph = shown("fold-views", fold_views(graph));

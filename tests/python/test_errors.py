@@ -34,8 +34,8 @@ ANYWHERE = [
     (lambda x, y: y + 2**40, OverflowError, "add", "int32"),
     (lambda x, y: x & x, TypeError, "bitwise_and", "(3, 4)"),
     (lambda x, y: y.__iadd__(0.5), TypeError, "add", "(5,)", "same_kind"),
-    (lambda x, y: x.astype(complex), TypeError, "astype", "complex128", "(3, 4)"),
-    (lambda x, y: x * 1j, TypeError, "multiply", "complex128", "(3, 4)"),
+    (lambda x, y: x.astype(object), TypeError, "astype", "object", "(3, 4)"),
+    (lambda x, y: x // 1j, TypeError, "floor_divide", "complex", "(3, 4)"),
     (lambda x, y: x @ y, ValueError, "matmul", "(3, 4)", "(5,)"),
     (lambda x, y: np.partition(x, 1), TypeError, "numpy.partition", "(3, 4)"),
     (lambda x, y: x.argpartition(1), TypeError, "argpartition", "(3, 4)"),
@@ -78,9 +78,9 @@ def test_an_error_on_lazy_tensors(case):
 @pytest.mark.parametrize(
     ("argument", "words"),
     [
-        (np.ones(2, complex), "complex128 (in an array of shape (2,))"),
+        (np.ones(2, object), "object (in an array of shape (2,))"),
         (np.array(["a"]), "<U1"),
-        (np.complex128(1), "complex128"),
+        (np.clongdouble(1), "complex256"),
         (np.ma.ones(2), "MaskedArray"),
         (thor.spec(3, "int8"), ".plan()"),
     ],
@@ -91,10 +91,10 @@ def test_an_argument_that_thor_cannot_take(argument, words):
 
 
 def test_a_captured_array_of_an_unsupported_dtype_is_an_error_only_if_used():
-    phases = np.ones(4, complex)
+    phases = np.ones(4, np.clongdouble)
     jitted = thor.jit(lambda x, used: x * abs(phases) if used else x)
     assert jitted(X, False) is X
-    with pytest.raises(TypeError, match="complex128"):
+    with pytest.raises(TypeError, match="complex256"):
         jitted(X, True)
 
 

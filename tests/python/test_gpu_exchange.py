@@ -221,7 +221,7 @@ def test_dtypes_have_dlpacks_codes(dtype, code, length):
     ("change", "error", "message"),
     [
         ({"stream": 0}, ValueError, "the stream is 0"),
-        ({"typestr": "<c8"}, TypeError, "complex64"),
+        ({"typestr": "<f16"}, TypeError, "float128"),
         ({"typestr": ">f4"}, TypeError, "byte order"),
         ({"mask": object()}, TypeError, "masked"),
         ({"strides": (6,)}, ValueError, "not aligned"),

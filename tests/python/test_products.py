@@ -128,8 +128,8 @@ def test_lazy_tensors_and_numpy_operands(rng):
         assert_same(product.numpy(), a @ b, signed_zeros=False)
 
 
-def test_complex_constants_are_left_to_numpy():
-    function = thor.jit(lambda x: x + (np.array([[1j, 2], [3, 4]]) @ np.ones(2)).real)
+def test_constants_of_a_dtype_that_thor_lacks_are_left_to_numpy():
+    function = thor.jit(lambda x: x + (np.array([[0, 2], [3, 4]], np.longdouble) @ np.ones(2)).astype(float))
     assert function(np.zeros(2)).tolist() == [2, 7]
 
 

@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "ir/graph.h"
+#include "ir/pairs.h"
 #include "ir/printer.h"
 
 namespace thor::python {
@@ -66,6 +67,8 @@ void bind_graph(nb::module_& module) {
       .def("elementwise", &Graph::elementwise)
       .def("cast", &Graph::cast)
       .def("bitcast", &Graph::bitcast)
+      .def("to_pairs", &to_pairs)
+      .def("from_pairs", &from_pairs)
       .def("view", &view)
       .def("affine_view", &affine_view)
       .def("reshape", &Graph::reshape)

@@ -13,7 +13,16 @@ struct Version {
 
 enum class DeviceType : int32_t { Cpu = 1, Cuda = 2, CudaManaged = 13 };
 
-enum class TypeCode : uint8_t { Int = 0, UInt = 1, Float = 2, BFloat = 4, Bool = 6, Float8E4M3 = 10, Float8E5M2 = 12 };
+enum class TypeCode : uint8_t {
+  Int = 0,
+  UInt = 1,
+  Float = 2,
+  BFloat = 4,
+  Complex = 5,
+  Bool = 6,
+  Float8E4M3 = 10,
+  Float8E5M2 = 12
+};
 
 struct ElementType {
   TypeCode code;

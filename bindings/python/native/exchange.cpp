@@ -23,6 +23,7 @@ TypeCode code_of(DType dtype) {
   if (dtype == DType::BF16) return TypeCode::BFloat;
   if (dtype == DType::F8E4M3) return TypeCode::Float8E4M3;
   if (dtype == DType::F8E5M2) return TypeCode::Float8E5M2;
+  if (is_complex(dtype)) return TypeCode::Complex;
   if (is_float(dtype)) return TypeCode::Float;
   return is_signed(dtype) ? TypeCode::Int : is_unsigned(dtype) ? TypeCode::UInt : TypeCode::Bool;
 }
@@ -30,7 +31,7 @@ TypeCode code_of(DType dtype) {
 dlpack::ElementType element_of(DType dtype) { return {code_of(dtype), static_cast<uint8_t>(8 * size_of(dtype)), 1}; }
 
 DType dtype_of(dlpack::ElementType element) {
-  for (size_t index = 0; index < kRealDTypes; ++index)
+  for (size_t index = 0; index < kDTypes.size(); ++index)
     if (element_of(static_cast<DType>(index)) == element) return static_cast<DType>(index);
   throw TypeError("from_dlpack", "Thor has no dtype for DLPack's code {} with {} bits and {} lanes. Cast it first.",
                   static_cast<int>(element.code), static_cast<int>(element.bits), static_cast<int>(element.lanes));

@@ -135,10 +135,13 @@ cuda::Stream choose_stream(cuda::Gpu& gpu, const std::optional<cuda::Lender>& le
   return cuda::chosen_stream(gpu).value_or(lender ? lender->stream : cuda::Stream::default_of(gpu));
 }
 
-nb::object make_view(nb::handle base, npy_intp byte_offset, const Layout& layout, bool writeable) {
-  if (const GpuArray* array = as_gpu_array(base))
-    return nb::cast(GpuArray{array->buffer, array->data + byte_offset, array->dtype, layout, writeable});
-  PyArrayObject* const host = as_array(base);
+nb::object make_view(nb::handle base, npy_intp byte_offset, const Layout& layout, bool writeable, bool of_parts) {
+  if (const GpuArray* array = as_gpu_array(base)) {
+    const DType dtype = of_parts ? part_of(array->dtype) : array->dtype;
+    return nb::cast(GpuArray{array->buffer, array->data + byte_offset, dtype, layout, writeable});
+  }
+  const nb::object elements = of_parts ? base.attr("real") : nb::borrow(base);
+  PyArrayObject* const host = as_array(elements);
   return make_array(base, PyArray_BYTES(host) + byte_offset, PyArray_DESCR(host), layout, writeable);
 }
 
@@ -174,8 +177,8 @@ void bind_gpu_array(nb::module_& module) {
   module.def("upload_constant", &upload_constant);
   module.def("pin", &pin);
   module.def("make_view", [](nb::handle base, npy_intp byte_offset, std::vector<npy_intp> shape,
-                             std::vector<npy_intp> byte_strides, bool writeable) {
-    return make_view(base, byte_offset, {std::move(shape), std::move(byte_strides)}, writeable);
+                             std::vector<npy_intp> byte_strides, bool writeable, bool of_parts) {
+    return make_view(base, byte_offset, {std::move(shape), std::move(byte_strides)}, writeable, of_parts);
   });
 }
 

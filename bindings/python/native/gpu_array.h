@@ -37,7 +37,8 @@ inline const GpuArray* as_gpu_array(nb::handle array) {
 /// Where work on `gpu` goes: the stream that this thread chose, or else the lender's, or else the default one.
 cuda::Stream choose_stream(cuda::Gpu& gpu, const std::optional<cuda::Lender>& lender);
 
-/// A view of an ndarray or a `GpuArray` that starts `byte_offset` from its first element.
-nb::object make_view(nb::handle base, npy_intp byte_offset, const Layout& layout, bool writeable);
+/// A view of an ndarray or a `GpuArray` that starts `byte_offset` from its first element. With `of_parts`, it reads
+/// complex memory as reals.
+nb::object make_view(nb::handle base, npy_intp byte_offset, const Layout& layout, bool writeable, bool of_parts);
 
 }  // namespace thor::python

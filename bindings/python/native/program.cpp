@@ -8,6 +8,7 @@
 #include "compiler.h"
 #include "gil.h"
 #include "ir/interpreter.h"
+#include "passes/lower_complex.h"
 #include "runtime/executable.h"
 #include "support/error.h"
 
@@ -20,7 +21,7 @@ class HostProgram final : public Program {
   HostProgram(const Graph& graph, const std::vector<bool>& staged, Device* device, bool fast_math)
       : Program(graph, staged) {
     if (device == nullptr) {
-      interpreted_ = std::make_unique<Graph>(graph);
+      interpreted_ = std::make_unique<Graph>(lower_complex(graph));
       return;
     }
     const WithoutGil unlocked;

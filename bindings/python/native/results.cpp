@@ -13,7 +13,8 @@ Result::Result(nb::handle recipe, nb::list& owner)
       byte_offset_(nb::cast<npy_intp>(recipe.attr("offset"))),
       layout_{nb::cast<std::vector<npy_intp>>(recipe.attr("shape")),
               nb::cast<std::vector<npy_intp>>(recipe.attr("strides"))},
-      writeable_(nb::cast<bool>(recipe.attr("writeable"))) {
+      writeable_(nb::cast<bool>(recipe.attr("writeable"))),
+      of_parts_(nb::cast<bool>(recipe.attr("of_parts"))) {
   owner.append(object_);
   for (const nb::handle child : recipe.attr("children")) children_.emplace_back(child, owner);
 }
@@ -27,7 +28,7 @@ nb::object Result::build(Call& call) const {
       return checked(PyArray_ToScalar(PyArray_DATA(array), array));
     }
     case Kind::Float: return nb::float_(*static_cast<const double*>(call.operands[operand_].data()));
-    case Kind::View: return make_view(call.operands[operand_].array, byte_offset_, layout_, writeable_);
+    case Kind::View: return make_view(call.operands[operand_].array, byte_offset_, layout_, writeable_, of_parts_);
     case Kind::Tuple: return build_tuple(call);
     case Kind::List: return checked(PySequence_List(build_tuple(call).ptr()));
     case Kind::Dict: {

@@ -39,6 +39,7 @@ class Result {
   npy_intp byte_offset_;
   Layout layout_;
   bool writeable_;
+  bool of_parts_;
 };
 
 }  // namespace thor::python

@@ -1,6 +1,7 @@
 #include "signature.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -19,6 +20,11 @@ PyObject* stand_in_type = nullptr;
 
 int64_t address(nb::handle object) { return reinterpret_cast<intptr_t>(object.ptr()); }
 int64_t float_bits(nb::handle number) { return std::bit_cast<int64_t>(PyFloat_AsDouble(number.ptr())); }
+
+std::array<int64_t, 2> complex_bits(nb::handle number) {
+  return {std::bit_cast<int64_t>(PyComplex_RealAsDouble(number.ptr())),
+          std::bit_cast<int64_t>(PyComplex_ImagAsDouble(number.ptr()))};
+}
 
 bool equal(nb::handle first, nb::handle second) {
   const int result = PyObject_RichCompareBool(first.ptr(), second.ptr(), Py_EQ);
@@ -106,6 +112,9 @@ class Reader {
     uint64_t bits = 0;
     if (value.type().ptr() == stand_in_type) {
       read(without_stand_in(nb::borrow(value)), is_static, depth);
+    } else if (!is_static && PyArray_IsScalar(value.ptr(), ComplexFloating)) {
+      call_.words.push_back(kNumPyScalar);  // Only a real is passed by value, so this goes as a 0-d array.
+      call_.try_add_array(checked(PyArray_FromScalar(value.ptr(), nullptr)), call_.words);
     } else if (read_numpy_scalar(value, type_number, bits)) {
       call_.words.push_back(kNumPyScalar);
       read_scalar(value, type_number, bits, is_static);
@@ -164,6 +173,7 @@ bool same_value(nb::handle first, nb::handle second) {
   if (first.is(second)) return true;
   if (!first.type().is(second.type())) return false;
   if (PyFloat_Check(first.ptr())) return float_bits(first) == float_bits(second);
+  if (PyComplex_Check(first.ptr())) return complex_bits(first) == complex_bits(second);
   int type_number = 0;
   uint64_t first_bits = 0;
   uint64_t second_bits = 0;

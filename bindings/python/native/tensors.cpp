@@ -21,6 +21,7 @@ struct Names {
   nb::handle array = interned("array");
   nb::handle attributes = interned("attributes");
   nb::handle base = interned("_base");
+  nb::handle dtype = interned("dtype");
   nb::handle memory = interned("_memory");
   nb::handle node = interned("_node");
   nb::handle offset = interned("_offset");
@@ -106,10 +107,13 @@ nb::object memory_of_tensor(nb::handle object) {
   if (!source.type().is(source_type) || !nb::getattr(source, names().array).is(memory)) return {};
   const bool writeable = nb::getattr(object, names().writeable).is(Py_True);
   if (root.is(object) && writeable) return memory;
-  const nb::object shape = nb::getattr(nb::getattr(object, names().node), names().shape);
+  const nb::object node = nb::getattr(object, names().node);
+  const nb::object shape = nb::getattr(node, names().shape);
+  const bool of_parts =
+      !nb::getattr(node, names().dtype).is(nb::getattr(nb::getattr(root, names().node), names().dtype));
   const nb::object strides = root.is(object) ? nb::getattr(memory, "strides") : nb::getattr(object, names().strides);
   const Layout layout{nb::cast<std::vector<npy_intp>>(shape), nb::cast<std::vector<npy_intp>>(strides)};
-  return make_view(memory, nb::cast<npy_intp>(nb::getattr(object, names().offset)), layout, writeable);
+  return make_view(memory, nb::cast<npy_intp>(nb::getattr(object, names().offset)), layout, writeable, of_parts);
 }
 
 bool is_unshared_tensor(nb::handle object) {

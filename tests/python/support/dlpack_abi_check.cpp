@@ -40,6 +40,7 @@ SAME_VALUE(TypeCode::Int, kDLInt);
 SAME_VALUE(TypeCode::UInt, kDLUInt);
 SAME_VALUE(TypeCode::Float, kDLFloat);
 SAME_VALUE(TypeCode::BFloat, kDLBfloat);
+SAME_VALUE(TypeCode::Complex, kDLComplex);
 SAME_VALUE(TypeCode::Bool, kDLBool);
 SAME_VALUE(TypeCode::Float8E4M3, kDLFloat8_e4m3fn);
 SAME_VALUE(TypeCode::Float8E5M2, kDLFloat8_e5m2);

@@ -65,7 +65,6 @@ from thor._ops.elementwise import (
     greater,
     greater_equal,
     hypot,
-    imag,
     isfinite,
     isinf,
     isnan,
@@ -88,7 +87,6 @@ from thor._ops.elementwise import (
     not_equal,
     positive,
     pow,
-    real,
     reciprocal,
     remainder,
     round,
@@ -109,6 +107,7 @@ from thor._ops.elementwise import (
 from thor._ops.indexing import take, take_along_axis
 from thor._ops.inspection import can_cast, finfo, iinfo, isdtype, result_type
 from thor._ops.joining import concat, diff, pad, repeat, roll, stack, tile
+from thor._ops.parts import imag, real
 from thor._ops.products import matmul, tensordot, vecdot
 from thor._ops.reductions import (
     all,
@@ -157,6 +156,8 @@ uint64 = _np.dtype("uint64")
 float16 = _np.dtype("float16")
 float32 = _np.dtype("float32")
 float64 = _np.dtype("float64")
+complex64 = _np.dtype("complex64")
+complex128 = _np.dtype("complex128")
 
 #: The public names that are imported on first use, with the module that defines each.
 _LATE_NAMES = {
@@ -215,6 +216,8 @@ __all__ = [
     "can_cast",
     "ceil",
     "clip",
+    "complex64",
+    "complex128",
     "concat",
     "conj",
     "copysign",

@@ -16,11 +16,13 @@ INT64: DType = np.dtype("int64")
 UINT64: DType = np.dtype("uint64")
 FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
+COMPLEX64: DType = np.dtype("complex64")
+COMPLEX128: DType = np.dtype("complex128")
 
 #: The floats that ml_dtypes defines.
 EXTENDED = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
 
-_NAMES = {name: code for name, code in _thor.DType.__members__.items() if not name.startswith("complex")}
+_NAMES = _thor.DType.__members__
 NATIVE: dict[DType, _thor.DType] = {np.dtype(name): code for name, code in _NAMES.items() if name not in EXTENDED}
 _CANONICAL = {dtype: dtype for dtype in NATIVE}
 
@@ -59,7 +61,17 @@ def require(like: Any, operation: str, shape: tuple[int, ...] | None = None) -> 
 
 
 def is_float(dtype: DType) -> bool:
+    """Whether it is floating-point: real or complex."""
     return dtype.kind not in "biu"  # bfloat16's kind is "V".
+
+
+def is_complex(dtype: DType) -> bool:
+    return dtype.kind == "c"
+
+
+def part_of(dtype: DType) -> DType:
+    """The dtype of an element's real part."""
+    return FLOAT32 if dtype is COMPLEX64 else FLOAT64 if dtype is COMPLEX128 else dtype
 
 
 def is_integer(dtype: DType) -> bool:
@@ -81,7 +93,7 @@ def integer_range(dtype: DType) -> range:
     return range(1 << bits) if dtype.kind == "u" else range(-(1 << bits - 1), 1 << bits - 1)
 
 
-def to_bits(value: float, dtype: DType, operation: str) -> int:
+def to_bits(value: Any, dtype: DType, operation: str) -> int:
     """The bytes of a Python number as an element of `dtype`."""
     if is_float(dtype):
         return _thor.float_bits(NATIVE[dtype], float(value))

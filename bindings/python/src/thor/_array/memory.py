@@ -78,7 +78,7 @@ def pinned_memory_of(tensor: Storage) -> tuple[Memory, _thor.PinnedMemory] | Non
     source = tensor._root._node.attributes
     if not (_lies_in_memory(tensor._root) and isinstance(source, PinnedSource) and source.pinned is not None):
         return None
-    return _thor.make_view(source.array, tensor._offset, tensor.shape, tensor.strides, False), source.pinned
+    return _viewed_as(source.array, tensor, False), source.pinned
 
 
 def is_writeable(array: Memory) -> bool:
@@ -140,8 +140,11 @@ def _lies_in_memory(root: Storage) -> bool:
 
 
 def _view_of_memory(tensor: Storage) -> Memory:
-    memory: Memory = tensor._root._node.attributes.read()
-    return _thor.make_view(memory, tensor._offset, tensor.shape, tensor.strides, tensor._writeable)
+    return _viewed_as(tensor._root._node.attributes.read(), tensor, tensor._writeable)
+
+
+def _viewed_as(memory: Memory, tensor: Storage, writeable: bool) -> Memory:
+    return _thor.make_view(memory, tensor._offset, tensor.shape, tensor.strides, writeable, tensor._is_of_parts)
 
 
 def _unknown_value(tensor: Storage, purpose: str, advice: str) -> TracingError:

@@ -24,10 +24,10 @@ from thor._graph.node import Memory, Node, Shape, Source
 from thor._graph.strides import Order
 
 #: Python's numbers are weak: they take the dtype of the arrays that they meet.
-Operand: TypeAlias = "Tensor | WeakFloat | int | float"
+Operand: TypeAlias = "Tensor | WeakFloat | int | float | complex"
 
 SYMBOLIC = (Tensor, WeakFloat, StandIn)
-_OPERAND_TYPES = (Tensor, float, int, WeakFloat)
+_OPERAND_TYPES = (Tensor, float, int, WeakFloat, complex)
 
 
 def as_operand(value: Any, operation: str) -> Operand:
@@ -89,8 +89,12 @@ def as_node(operand: Operand, dtype: DType, shape: Shape, operation: str) -> Nod
     return nodes.constant(operand, dtype, shape, operation)  # type: ignore[arg-type]
 
 
+def weak_type(number: Operand) -> type:
+    return float if type(number) is WeakFloat else type(number)
+
+
 def result_dtype(operands: Sequence[Operand], operation: str) -> DType:
-    kinds = [x.dtype if type(x) is Tensor else 0 if type(x) is int else 0.0 for x in operands]
+    kinds = [x.dtype if type(x) is Tensor else weak_type(x)() for x in operands]
     try:
         return _dtypes.require(np.result_type(*kinds), operation)
     except np.exceptions.DTypePromotionError:

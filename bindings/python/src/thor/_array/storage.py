@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from thor._dtypes import DType
 from thor._graph import node as nodes
@@ -17,6 +17,8 @@ from thor._graph.node import FIXED, Coordinates, Memory, Node, Shape
 from thor._graph.strides import Order, Strides
 
 Self = TypeVar("Self", bound="Storage")
+#: From an array to a view of it: `None` is a reshape, and 0 and 1 take the real and the imaginary parts.
+Step: TypeAlias = "Coordinates | int | None"
 
 
 class Storage:
@@ -36,7 +38,7 @@ class Storage:
     )
 
     _parent: Storage
-    _step: Coordinates | None  #: `None` is a reshape.
+    _step: Step
     _seen: Node  #: The root's node when `_node` was derived from it.
 
     def __init__(self, node: Node, order: Order | None = None, is_scalar: bool = False) -> None:
@@ -84,6 +86,11 @@ class Storage:
     @property
     def _root(self) -> Storage:
         return self if self._base is None else self._base
+
+    @property
+    def _is_of_parts(self) -> bool:
+        """Whether it is a real view of a complex array."""
+        return self.dtype is not self._root.dtype
 
     def _order(self, order: str = "K") -> Order | None:
         """The layout of a copy; `None` is row-major."""
@@ -137,11 +144,12 @@ class Storage:
             return None
         return self._derive(shape, nodes.regrouping(self.shape, shape), strides, self._offset)
 
-    def _derive(self: Self, shape: Shape, step: Coordinates | None, strides: Strides, offset: int) -> Self:
+    def _derive(self: Self, shape: Shape, step: Step, strides: Strides, offset: int) -> Self:
         parent: Storage = type(self)(self._node) if self._is_scalar else self
         writeable = parent._writeable
-        if parent._base is not None and (step is None) == (parent._step is None):
-            step = None if step is None or parent._step is None else _compose(parent._step, step)
+        if parent._base is not None and type(step) is type(parent._step):
+            if isinstance(step, tuple) and isinstance(parent._step, tuple):
+                step = _compose(parent._step, step)
             parent = parent._parent
         view = type(self)(_apply(parent._read(), shape, step))
         view._base, view._parent, view._step, view._seen = parent._root, parent, step, parent._root._node
@@ -149,14 +157,17 @@ class Storage:
         return view
 
     def _is_same_view(self, other: Storage) -> bool:
-        return self._root is other._root and (self._offset, self.shape, self.strides) == (
+        return self._root is other._root and (self.dtype, self._offset, self.shape, self.strides) == (
+            other.dtype,
             other._offset,
             other.shape,
             other.strides,
         )
 
 
-def _apply(node: Node, shape: Shape, step: Coordinates | None) -> Node:
+def _apply(node: Node, shape: Shape, step: Step) -> Node:
+    if isinstance(step, int):
+        return nodes.parts(node)[step]
     return nodes.reshape(node, shape) if step is None else nodes.view(node, shape, step)
 
 
@@ -168,8 +179,10 @@ def _compose(first: Coordinates, second: Coordinates) -> Coordinates:
     return tuple(composed)
 
 
-def _place(base: Node, coordinates: Coordinates, contents: Node) -> Node:
-    """`base`, with `contents` in the place of its view at `coordinates`."""
+def _place(base: Node, coordinates: Coordinates | int, contents: Node) -> Node:
+    """`base`, with `contents` in the place of its view at `coordinates`, or of one of its parts."""
+    if isinstance(coordinates, int):
+        return nodes.pair(*(contents if k == coordinates else part for k, part in enumerate(nodes.parts(base))))
     region = tuple(1 if axis == FIXED else contents.shape[axis] for _, axis, _ in coordinates)
     inverse = [(0, FIXED, 0)] * len(contents.shape)
     for source_axis, (_, axis, _) in enumerate(coordinates):

@@ -29,6 +29,13 @@ def _method(key: Any) -> Method:
     return entry_point(method)
 
 
+def _assignable(key: Any) -> property:
+    """An attribute that is a view, and that can be assigned to."""
+    return property(
+        _method(key), entry_point(lambda self, value: operator.setitem(IMPLEMENTATIONS[key](self), ..., value))
+    )
+
+
 def _defers(other: Any) -> bool:
     """NumPy's protocol for an operand that would rather run the operator itself."""
     return getattr(other, "__array_ufunc__", True) is None
@@ -140,8 +147,8 @@ class Tensor(Storage):
 
     T = property(_method(np.transpose))
     mT = property(_method(np.matrix_transpose))
-    real = property(_method(np.real))
-    imag = property(_method(np.imag))
+    real = _assignable(np.real)
+    imag = _assignable(np.imag)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):

@@ -9,17 +9,30 @@ from thor import _thor
 from thor._dtypes import NATIVE
 from thor._graph import strides as layout
 from thor._graph.marks import MARKS
-from thor._graph.node import Node, Source
+from thor._graph.node import FIXED, Node, Source
 from thor._graph.strides import Strides
 
 _OPS = dict(_thor.Op.__members__)
 _REDUCTIONS = dict(_thor.Reduction.__members__)
+
+
+def _part(graph: _thor.Graph, node: Node, ids: list[int]) -> int:
+    same = [(0, axis, 1) for axis in range(len(node.shape))]
+    return graph.view(graph.to_pairs(ids[0]), node.shape, [*same, (node.attributes, FIXED, 0)])
+
+
+def _complex(graph: _thor.Graph, node: Node, ids: list[int]) -> int:
+    columns = [graph.reshape(part, (*node.shape, 1)) for part in ids]
+    return graph.from_pairs(graph.concat(columns, len(node.shape)))
+
 
 #: Everything but inputs and elementwise operations.
 _RULES: dict[str, Callable[[_thor.Graph, Node, list[int]], int]] = {
     "constant": lambda graph, node, _: graph.constant(NATIVE[node.dtype], node.attributes, node.shape),
     "iota": lambda graph, node, _: graph.iota(node.shape[0]),
     **dict.fromkeys(("on_gpu", *MARKS), lambda graph, node, ids: ids[0]),
+    "part": _part,
+    "complex": _complex,
     "astype": lambda graph, node, ids: graph.cast(ids[0], NATIVE[node.dtype]),
     "bitcast": lambda graph, node, ids: graph.bitcast(ids[0], NATIVE[node.dtype]),
     "view": lambda graph, node, ids: graph.view(ids[0], node.shape, node.attributes),
@@ -61,7 +74,9 @@ def place(source: Source, on_host: bool) -> Placement:
         return Placement(layout.dense(array.shape, 1), _thor.Passing.aligned_pointer, False)
     if isinstance(array, _thor.GpuArray):
         return _place_resident(array, source.isolated)
-    usable = array.flags.aligned and array.dtype.isnative and not source.isolated
+    # NumPy calls a complex array aligned if its parts are, though its strides may then be no whole elements.
+    aligned = array.flags.aligned and all(stride % array.itemsize == 0 for stride in array.strides)
+    usable = aligned and array.dtype.isnative and not source.isolated
     if usable and on_host:
         return Placement(tuple(stride // array.itemsize for stride in array.strides), _thor.Passing.pointer, False)
     order = layout.copy_order(array.shape, array.strides, array.itemsize)

@@ -1,22 +1,28 @@
-"""Immutable, explicitly typed values, mirroring the library's graph. Callers check shapes and insert casts."""
+"""Immutable, explicitly typed values, mirroring the library's graph. Callers check shapes and insert casts.
+
+A complex node is an input, or a `pair` of real nodes. Only `parts` reads one, so all that is computed is real.
+Whatever mixes the two parts is in `complex`, which builds on this module and is imported when first needed.
+"""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeAlias
 
 import numpy as np
 
 from thor import _dtypes
-from thor._dtypes import BOOL, INT64, Array, DType
+from thor._dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT32, INT64, Array, DType, is_complex
 from thor._thor import GpuArray
 
 Shape: TypeAlias = tuple[int, ...]
 Memory: TypeAlias = "Array | GpuArray"
 #: For each axis of a view's source: an offset, the result axis that runs along it (or `FIXED`), and the step.
 Coordinates: TypeAlias = tuple[tuple[int, int, int], ...]
+Options = ParamSpec("Options")
 FIXED = -1
 #: In a gather, marks a source axis that an index array selects from.
 INDEXED = -1
@@ -98,6 +104,43 @@ def read(source: Source, dtype: DType) -> Node:
     return node
 
 
+def pair(real: Node, imaginary: Node) -> Node:
+    """The complex value with these parts, which are both float32 or both float64."""
+    return Node("complex", (real, imaginary), None, real.shape, COMPLEX64 if real.dtype is FLOAT32 else COMPLEX128)
+
+
+def parts(node: Node) -> tuple[Node, ...]:
+    """The real and imaginary parts of a complex node; a real one is its own only part."""
+    if not is_complex(node.dtype):
+        return (node,)
+    if node.op == "complex":
+        return node.operands
+    return tuple(Node("part", (node,), which, node.shape, _dtypes.part_of(node.dtype)) for which in (0, 1))
+
+
+def from_parts(reals: Sequence[Node]) -> Node:
+    """The reverse of `parts`."""
+    return reals[0] if len(reals) == 1 else pair(*reals)
+
+
+def _partwise(make: Callable[Concatenate[Node, Options], Node]) -> Callable[Concatenate[Node, Options], Node]:
+    """Extends to complex values what only moves the elements of its first argument."""
+
+    @functools.wraps(make)
+    def extended(node: Node, /, *args: Options.args, **kwargs: Options.kwargs) -> Node:
+        if is_complex(node.dtype):
+            return pair(*(make(part, *args, **kwargs) for part in parts(node)))
+        return make(node, *args, **kwargs)
+
+    return extended
+
+
+def _zipped(values: Iterable[Node]) -> Iterable[tuple[Node, ...]]:
+    """The real parts of complex `values`, then their imaginary parts."""
+    return zip(*map(parts, values), strict=True)
+
+
+@_partwise
 def on_gpu(node: Node, gpu: str) -> Node:
     """The same value, to be computed on `gpu`."""
     if node.gpu == gpu:
@@ -112,16 +155,22 @@ def beside(node: Node, operand: Node) -> Node:
     return on_gpu(node, operand.gpu) if operand.gpu and not operand.varying else node
 
 
-def constant(value: float, dtype: DType, shape: Shape = (), operation: str = "constant") -> Node:
+def constant(value: complex, dtype: DType, shape: Shape = (), operation: str = "constant") -> Node:
+    if is_complex(dtype):
+        return pair(*(constant(part, _dtypes.part_of(dtype), shape) for part in (value.real, value.imag)))
+    if isinstance(value, complex) and dtype is not BOOL:
+        raise TypeError(f"{operation}: cannot convert the complex number {value} to {dtype}. Take its real part.")
     return Node("constant", (), _dtypes.to_bits(value, dtype, operation), shape, dtype)
 
 
-def constant_like(value: float, model: Node) -> Node:
+def constant_like(value: complex, model: Node) -> Node:
     return constant(value, model.dtype, model.shape)
 
 
 def constant_from(element: Array, dtype: DType, shape: Shape) -> Node:
     """`element` has one item."""
+    if is_complex(dtype):
+        return pair(*(constant_from(part, _dtypes.part_of(dtype), shape) for part in (element.real, element.imag)))
     with np.errstate(all="ignore"):
         return Node("constant", (), int.from_bytes(element.astype(dtype).tobytes(), "little"), shape, dtype)
 
@@ -132,12 +181,22 @@ def iota(length: int) -> Node:
 
 def elementwise(op: str, *operands: Node) -> Node:
     last = operands[-1]
+    if is_complex(last.dtype):
+        from thor._graph.complex import arithmetic
+
+        return arithmetic.elementwise(op, *operands)
     return Node(op, operands, None, last.shape, BOOL if op in _PREDICATES else last.dtype)
 
 
 def cast(node: Node, dtype: DType) -> Node:
     if node.dtype is dtype:
         return node
+    if is_complex(dtype):
+        real, *imaginary = (cast(part, _dtypes.part_of(dtype)) for part in parts(node))
+        return pair(real, imaginary[0] if imaginary else constant_like(0, real))
+    if is_complex(node.dtype):  # As in NumPy, a cast to a real number drops the imaginary part.
+        real, *imaginary = (cast(part, dtype) for part in parts(node))
+        return elementwise("bitwise_or", real, *imaginary) if dtype is BOOL else real
     if node.op == "constant":
         return constant_from(_dtypes.from_bits(node.attributes, node.dtype), dtype, node.shape)
     return Node("astype", (node,), None, node.shape, dtype)
@@ -148,6 +207,7 @@ def bitcast(node: Node, dtype: DType) -> Node:
     return node if node.dtype is dtype else Node("bitcast", (node,), None, node.shape, dtype)
 
 
+@_partwise
 def view(node: Node, shape: Shape, coordinates: Coordinates) -> Node:
     if node.op == "constant":
         return Node("constant", (), node.attributes, shape, node.dtype)
@@ -156,6 +216,7 @@ def view(node: Node, shape: Shape, coordinates: Coordinates) -> Node:
     return Node("view", (node,), coordinates, shape, node.dtype)
 
 
+@_partwise
 def affine_view(node: Node, shape: Shape, offsets: Sequence[int], steps: Sequence[dict[int, int]]) -> Node:
     """A view in which several axes may run along one of `node`. Each of `steps` maps such axes to their steps."""
     maps = [
@@ -189,6 +250,7 @@ def regrouping(source: Shape, shape: Shape) -> Coordinates | None:
     return tuple((0, FIXED, 0) if extent == 1 else (0, next(axes), 1) for extent in source)
 
 
+@_partwise
 def reshape(node: Node, shape: Shape) -> Node:
     if node.shape == shape:
         return node
@@ -207,6 +269,8 @@ def concat(pieces: Sequence[Node], axis: int) -> Node:
     first = pieces[0]
     if len(pieces) == 1:
         return first
+    if is_complex(first.dtype):
+        return pair(*(concat(same, axis) for same in _zipped(pieces)))
     shape = with_extent(first.shape, axis, sum(piece.shape[axis] for piece in pieces))
     return Node("concat", tuple(pieces), axis, shape, first.dtype)
 
@@ -214,40 +278,67 @@ def concat(pieces: Sequence[Node], axis: int) -> Node:
 def update(base: Node, values: Node, starts: Shape, steps: Shape) -> Node:
     if values.shape == base.shape and not any(starts):
         return values
+    if is_complex(base.dtype):
+        return pair(*(update(old, new, starts, steps) for old, new in _zipped((base, values))))
     return Node("update", (base, values), (starts, steps), base.shape, base.dtype)
 
 
+@_partwise
 def gather(source: Node, indices: Sequence[Node], result_axes: Sequence[int]) -> Node:
     return Node("gather", (source, *indices), tuple(result_axes), indices[0].shape, source.dtype)
 
 
 def scatter(base: Node, values: Node, indices: Sequence[Node], value_axes: Sequence[int], combine: str | None) -> Node:
-    """The reverse of `gather`. `combine` is "sum", "prod", "max" or "min"; with none, the last value to arrive stays."""
+    """The reverse of `gather`. `combine` is "sum", "prod", "max" or "min"; with none, the last value stays."""
+    if is_complex(base.dtype):
+        if combine not in (None, "sum"):
+            raise TypeError(f"scatter: {base.dtype} values can be stored or added, but not combined by {combine}.")
+        return pair(*(scatter(old, new, indices, value_axes, combine) for old, new in _zipped((base, values))))
     return Node("scatter", (base, values, *indices), (tuple(value_axes), combine), base.shape, base.dtype)
 
 
 def reduce(node: Node, kind: str, axes: tuple[int, ...]) -> Node:
     if not axes:
         return node
+    if is_complex(node.dtype):
+        from thor._graph.complex import reductions
+
+        return reductions.reduce(node, kind, axes)
     shape = tuple(extent for axis, extent in enumerate(node.shape) if axis not in axes)
     return Node("reduce", (node,), (kind, axes), shape, INT64 if kind.startswith("arg") else node.dtype)
 
 
 def scan(node: Node, kind: str, axis: int) -> Node:
+    if is_complex(node.dtype):
+        from thor._graph.complex import reductions
+
+        return reductions.scan(node, kind, axis)
     return Node("scan", (node,), (kind, axis), node.shape, node.dtype)
 
 
 def sort(node: Node, axis: int, descending: bool, positions: bool) -> Node:
+    if is_complex(node.dtype):
+        from thor._graph.complex import reductions
+
+        return reductions.sort(node, axis, descending, positions)
     return Node("sort", (node,), (axis, descending, positions), node.shape, INT64 if positions else node.dtype)
 
 
 def contract(left: Node, right: Node, left_axes: Sequence[int], right_axes: Sequence[int], shape: Shape) -> Node:
     """Each operand axis names the result axis that runs along it, or is `~k` if it is the `k`th summed axis."""
+    if is_complex(left.dtype):
+        from thor._graph.complex import reductions
+
+        return reductions.bilinear(lambda a, b: contract(a, b, left_axes, right_axes, shape), left, right)
     return Node("contract", (left, right), (tuple(left_axes), tuple(right_axes)), shape, left.dtype)
 
 
 def convolve(x: Node, weight: Node, options: tuple[Shape, ...], groups: int, shape: Shape) -> Node:
     """`options` are the strides, the padding before and after, and the dilations."""
+    if is_complex(x.dtype):
+        from thor._graph.complex import reductions
+
+        return reductions.bilinear(lambda a, b: convolve(a, b, options, groups, shape), x, weight)
     return Node("convolve", (x, weight), (*options, groups), shape, x.dtype)
 
 

@@ -33,7 +33,7 @@ def _copy_on_host(array: Any, order: Order) -> Any:
 def _copy_on_gpu(array: GpuArray, order: Order) -> Memory:
     strides = layout.dense(array.shape, array.itemsize, order)
     if _is_arranged(array, order):
-        return _thor.make_view(array.copy_to(_thor.find_device(array.device)), 0, array.shape, strides, True)
+        return _thor.make_view(array.copy_to(_thor.find_device(array.device)), 0, array.shape, strides, True, False)
     return evaluate([Output(_reading(array), strides)])[0]
 
 

@@ -9,6 +9,7 @@ from thor._ops import (  # noqa: F401
     indexing,
     inspection,
     joining,
+    parts,
     placement,
     products,
     protocols,

@@ -18,7 +18,7 @@ from thor._array.dispatch import IMPLEMENTATIONS, implements
 from thor._array.operands import Operand
 from thor._array.tensor import Tensor
 from thor._array.weak_float import WeakFloat
-from thor._dtypes import BOOL, FLOAT64, UINT64, is_float, is_integer
+from thor._dtypes import BOOL, FLOAT64, UINT64, is_complex, is_float, is_integer
 from thor._errors import listing
 from thor._graph import node as nodes
 from thor._graph.node import Node, constant_like
@@ -48,7 +48,7 @@ def _logical(name: str) -> Rule:
 
 
 def _as_truths(operands: list[Operand]) -> list[Operand]:
-    return [convert.as_tensor(bool(x) if type(x) in (int, float) else x, "logical") for x in operands]
+    return [convert.as_tensor(bool(x) if type(x) in (int, float, complex) else x, "logical") for x in operands]
 
 
 def _scaled(factor: float) -> Rule:
@@ -73,8 +73,15 @@ def _ignoring_nan(name: str) -> Rule:
     return rule
 
 
+def _conjugate(x: Node) -> Node:
+    real, *imaginary = nodes.parts(x)
+    return nodes.from_parts([real, *(op("negative", part) for part in imaginary)])
+
+
 def _power(base: Node, exponent: Node) -> Node:
     general = op("pow", base, exponent)
+    if is_complex(base.dtype):
+        return general
     is_scalar = math.prod((exponent.operands[0] if exponent.op == "view" else exponent).shape) == 1
     if not is_float(base.dtype) or not (is_scalar or exponent.op == "constant"):
         return general
@@ -136,7 +143,7 @@ maximum = define("maximum", np.maximum)
 minimum = define("minimum", np.minimum)
 negative = define("negative", np.negative)
 positive = define("positive", np.positive, _same)
-conj = define("conj", np.conjugate, _same)
+conj = define("conj", np.conjugate, _conjugate)
 abs = define("abs", np.absolute, lambda x: x if x.dtype is BOOL else op("abs", x))
 sign = define("sign", np.sign)
 square = define("square", np.square, lambda x: op("multiply", x, x))
@@ -243,22 +250,12 @@ def round(x: Any, /, decimals: int = 0, out: Any = None) -> Tensor:
         return positive(x, out=out)
     if decimals == 0:
         return _rint(x, out=out)
+    if is_complex(x.dtype):
+        parts = [round(Tensor(part), decimals)._read() for part in nodes.parts(x._read())]
+        return convert.result(nodes.pair(*parts), x._order(), out, "round")
     scale = 10.0 ** max(decimals, -decimals)
     rounded = _rint(x * scale) / scale if decimals > 0 else _rint(x / scale) * scale
     return convert.result(nodes.cast(rounded._read(), x.dtype), rounded._order(), out, "round")
-
-
-@implements(np.real)
-def real(x: Any, /) -> Tensor:
-    """`x` itself, since every dtype is real."""
-    return convert.as_tensor(x, "real")
-
-
-@implements(np.imag)
-def imag(x: Any, /) -> Tensor:
-    """Zeros, since every dtype is real."""
-    x = convert.as_tensor(x, "imag")
-    return Tensor(nodes.beside(constant_like(0, x._node), x._node), x._order(), x._is_scalar)
 
 
 @implements(np.where)
@@ -308,7 +305,7 @@ def clip(
 
 @implements(np.isclose)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Tensor:
-    b = multiply(b, 1.0) if type(b) not in (int, float, WeakFloat) else b
+    b = multiply(b, 1.0) if type(b) not in (int, float, complex, WeakFloat) else b
     close = (abs(subtract(a, b)) <= atol + rtol * operator.abs(b)) & isfinite(b) | equal(a, b)
     return close | (isnan(a) & isnan(b)) if equal_nan else close  # type: ignore[no-any-return]
 

@@ -75,5 +75,3 @@ def _may_share_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
 implements(np.shape)(lambda a: convert.as_tensor(a, "shape").shape)
 implements(np.ndim)(lambda a: convert.as_tensor(a, "ndim").ndim)
 implements(np.size)(lambda a, axis=None: np.size(np.broadcast_to(False, np.shape(a)), axis))
-implements(np.iscomplexobj)(lambda x: False)
-implements(np.isrealobj)(lambda x: True)

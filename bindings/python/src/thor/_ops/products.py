@@ -20,7 +20,7 @@ from thor._graph import strides as layout
 from thor._graph.labelled import Factor, sum_of_products
 from thor._ops import ufunc, views
 from thor._ops.constants import are_constants, on_constants
-from thor._ops.elementwise import multiply
+from thor._ops.elementwise import conj, multiply
 
 
 def or_on_constants(original: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -37,6 +37,10 @@ def or_on_constants(original: Callable[..., Any]) -> Callable[[Function], Functi
         return implements(original)(either)  # type: ignore[return-value]
 
     return register
+
+
+def _conjugated(x: Tensor) -> Tensor:
+    return conj(x) if _dtypes.is_complex(x.dtype) else x
 
 
 def _loop_dtype(name: str, a: Tensor, b: Tensor, dtype: Any, casting: Any) -> DType:
@@ -96,9 +100,10 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, **options: Any) -> Tensor:
 
 @or_on_constants(np.vecdot)
 def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, keepdims: bool = False, **options: Any) -> Tensor:
-    """The dot products of the vectors along `axis`. The other axes broadcast."""
+    """The dot products of the vectors along `axis`, of which those of `x1` are conjugated. The other axes broadcast."""
     tensors = [convert.as_tensor(x, "vecdot") for x in (x1, x2)]
     a, b = (views.moveaxis(x, axis, -1) if x.ndim else x for x in tensors)
+    a = _conjugated(a)
     if not keepdims:
         return _stacked("vecdot", a, b, ("k", "k"), out=out, **options)
     result = views.expand_dims(_stacked("vecdot", a, b, ("k", "k"), **options), axis)
@@ -108,7 +113,8 @@ def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: int = -1, keepdims: bo
 def _define_stacked(name: str, cores: tuple[str, str]) -> None:
     @implements(getattr(np, name, None))  # NumPy has these from 2.2.
     def function(a: Any, b: Any, /, **options: Any) -> Tensor:
-        return _stacked(name, convert.as_tensor(a, name), convert.as_tensor(b, name), cores, **options)
+        a, b = convert.as_tensor(a, name), convert.as_tensor(b, name)
+        return _stacked(name, _conjugated(a) if cores[0] == "k" else a, b, cores, **options)
 
 
 _define_stacked("matvec", ("mk", "k"))
@@ -165,7 +171,7 @@ def _flattened(x: Any, name: str) -> Tensor:
 
 @or_on_constants(np.vdot)
 def _vdot(a: Any, b: Any, /) -> Tensor:
-    return _over_axes("vdot", _flattened(a, "vdot"), _flattened(b, "vdot"), [0], [0])
+    return _over_axes("vdot", _conjugated(_flattened(a, "vdot")), _flattened(b, "vdot"), [0], [0])
 
 
 @or_on_constants(np.outer)

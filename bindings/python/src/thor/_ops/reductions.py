@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 from typing import Any
 
@@ -135,7 +136,8 @@ def _variance(task: _Reduction, dtype: Any, ddof: float, correction: float | Non
     dtype, wide = _mean_dtypes(task, dtype)
     node = nodes.cast(task.node, wide)
     centred = op("subtract", node, nodes.spread(task.average(node), node.shape, task.kept))
-    return task.average(op("multiply", centred, centred), float(ddof if correction is None else correction)), dtype
+    squares = functools.reduce(functools.partial(op, "add"), [op("multiply", x, x) for x in nodes.parts(centred)])
+    return task.average(squares, float(ddof if correction is None else correction)), _dtypes.part_of(dtype)
 
 
 @implements(np.sum)

@@ -90,9 +90,9 @@ def apply(
 
 def find_loop(name: str, ufunc: Any, operands: Sequence[Operand], dtype: Any, casting: Any) -> tuple[DType, ...]:
     """The dtypes that the operands are cast to, then the result's."""
-    kinds = [x._node.dtype if type(x) is Tensor else int if type(x) is int else float for x in operands]
+    kinds = [x._node.dtype if type(x) is Tensor else convert.weak_type(x) for x in operands]
     # A dtype compares equal to the Python type that converts to it, so the key must say which are weak.
-    key = (ufunc, dtype, casting, *[kind.__name__ if kind is int or kind is float else kind.num for kind in kinds])  # type: ignore[union-attr]
+    key = (ufunc, dtype, casting, *[kind.__name__ if isinstance(kind, type) else kind.num for kind in kinds])
     loop = _loops.get(key)
     if loop is None:
         if not any(type(operand) is Tensor for operand in operands):

@@ -37,6 +37,7 @@ class Recipe:
     shape: Shape = ()
     strides: layout.Strides = ()
     writeable: bool = True
+    of_parts: bool = False
 
 
 class Results:
@@ -128,6 +129,7 @@ class Results:
 def _viewing(recipe: Recipe, view: Tensor) -> Recipe:
     recipe.offset = view._offset if view.size else 0
     recipe.shape, recipe.strides, recipe.writeable = view.shape, view.strides, view._writeable
+    recipe.of_parts = view._is_of_parts
     return recipe
 
 

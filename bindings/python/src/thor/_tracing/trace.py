@@ -32,7 +32,7 @@ def is_numpy_number(value: Any) -> bool:
     """Agrees with the native module on which scalars are operands."""
     return (
         isinstance(value, np.generic)
-        and value.itemsize <= 8
+        and value.real.itemsize <= 8
         and (value.dtype.kind in "biufc" or value.dtype.isbuiltin == 2)
     )
 
@@ -68,7 +68,10 @@ class Trace:
         return WeakFloat(self._add(np.array(value), FLOAT64, by_value=True, varying=False).node, value)
 
     def add_scalar(self, value: np.generic) -> Tensor:
-        return self._add(np.array(value), _dtypes.require(value.dtype, "jit", ()), by_value=True).tensor
+        dtype = _dtypes.require(value.dtype, "jit", ())
+        if _dtypes.is_complex(dtype):  # Only a real is passed by value, so the native module gives a 0-d array.
+            return Tensor(self._add(np.array(value), dtype).node, is_scalar=True)
+        return self._add(np.array(value), dtype, by_value=True).tensor
 
     def add_spec(self, spec: Spec) -> Tensor:
         return self._add(np.broadcast_to(np.zeros((), spec.dtype), spec.shape), spec.dtype, abstract=True).tensor

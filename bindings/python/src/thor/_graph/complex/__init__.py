@@ -1,0 +1,1 @@
+"""Operations on complex nodes, as formulas on their real and imaginary parts."""

@@ -1,0 +1,49 @@
+"""The parts of complex numbers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from thor._array import operands as convert
+from thor._array.dispatch import implements
+from thor._array.tensor import Tensor
+from thor._dtypes import is_complex
+from thor._graph import node as nodes
+
+
+def _part(x: Tensor, which: int) -> Tensor:
+    if x._is_scalar:
+        return convert.result(nodes.parts(x._read())[which])
+    return x._derive(x.shape, which, x.strides, x._offset + which * x.itemsize // 2)
+
+
+@implements(np.real)
+def real(x: Any, /) -> Tensor:
+    """A view of the real parts; `x` itself if it is real."""
+    x = convert.as_tensor(x, "real")
+    return _part(x, 0) if is_complex(x.dtype) else x
+
+
+@implements(np.imag)
+def imag(x: Any, /) -> Tensor:
+    """A view of the imaginary parts; read-only zeros if `x` is real."""
+    x = convert.as_tensor(x, "imag")
+    if is_complex(x.dtype):
+        return _part(x, 1)
+    zeros = Tensor(nodes.beside(nodes.constant_like(0, x._node), x._node), x._order(), x._is_scalar)
+    zeros._writeable = False
+    return zeros
+
+
+@implements(np.angle)
+def _angle(z: Any, deg: bool = False) -> Any:
+    angle = np.arctan2(imag(z), real(z))
+    return angle * (180 / np.pi) if deg else angle
+
+
+implements(np.iscomplex)(lambda x: imag(x) != 0)
+implements(np.isreal)(lambda x: imag(x) == 0)
+implements(np.iscomplexobj)(lambda x: is_complex(convert.as_tensor(x, "iscomplexobj").dtype))
+implements(np.isrealobj)(lambda x: not np.iscomplexobj(x))
