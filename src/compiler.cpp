@@ -7,6 +7,7 @@
 #include "fusion/program.h"
 #include "ir/printer.h"
 #include "passes/expand_convolutions.h"
+#include "passes/expand_scatters.h"
 #include "passes/expand_thin_contractions.h"
 #include "passes/fold_constants.h"
 #include "passes/fold_views.h"
@@ -28,6 +29,7 @@ Schedule schedule(const LoweredKernel& kernel, const Backend& backend, const Com
     case Op::Sort: return backend.sort(kernel.node.as<SortAttrs>(), arrays[0], arrays[1]);
     case Op::Convolve:
       return backend.convolve(kernel.node.as<ConvolveAttrs>(), arrays[0], arrays[1], arrays[2], options);
+    case Op::Scatter: return backend.scatter(kernel.sections[0], options);
     case Op::Contract:
     case Op::Attention: return backend.contract(kernel.sections[0], options);
     default: return backend.schedule(kernel.sections, options);
@@ -53,6 +55,7 @@ Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions
   graph = shown("fold-constants", fold_constants(graph));  // Early: later stages assume that nothing is empty.
   graph = shown("expand-convolutions", expand_convolutions(graph, std::bind_front(&Backend::convolves, &backend)));
   graph = shown("expand-thin-contractions", expand_thin_contractions(graph, model));
+  graph = shown("expand-scatters", expand_scatters(graph, model));
   graph = shown("fold-views", fold_views(graph));
   graph = shown("reduce-strength", reduce_strength(graph));
   graph = shown("recognize-attention", recognize_attention(graph, model));  // Before its reductions are split.

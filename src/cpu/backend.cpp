@@ -7,6 +7,7 @@
 #include "cpu/contraction/product.h"
 #include "cpu/llvm_compiler.h"
 #include "cpu/llvm_emitter.h"
+#include "cpu/schedule/scatter.h"
 #include "cpu/schedule/schedule.h"
 #include "cpu/sort/sort.h"
 #include "fusion/cost_model.h"
@@ -39,6 +40,9 @@ class CpuBackend final : public Backend {
   const CostModel& cost_model() const override { return kCostModel; }
   Schedule schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const override {
     return {{stage_of(cpu::schedule(sections, isa_, options))}};
+  }
+  Schedule scatter(const kernel::Nest& nest, const CompileOptions& options) const override {
+    return {{stage_of(schedule_scatter(nest, isa_, options))}};
   }
   Schedule sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) const override {
     return schedule_sort(isa_, attrs, source, result);

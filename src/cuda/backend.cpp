@@ -10,6 +10,7 @@
 #include "cuda/nvrtc.h"
 #include "cuda/routines/plain.h"
 #include "cuda/routines/sort.h"
+#include "cuda/schedule/scatter.h"
 #include "cuda/schedule/schedule.h"
 #include "fusion/cost_model.h"
 #include "runtime/fork_guard.h"
@@ -32,6 +33,7 @@ CostModel cost_model_for(const Tuning& tuning) {
       .shortest_column_chunk = 128,
       .contraction_tile = 128,
       .widest_attention_head = 256,
+      .sorts_to_scatter = true,
   };
 }
 
@@ -58,6 +60,10 @@ class CudaBackend final : public Backend {
     if (std::optional<Schedule> library = schedule_with_cublas(nest, options)) return *std::move(library);
     if (std::optional<Schedule> tiled = schedule_with_templates(nest, sm_, options)) return *std::move(tiled);
     return Backend::contract(nest, options);
+  }
+
+  Schedule scatter(const kernel::Nest& nest, const CompileOptions& options) const override {
+    return {{stage_of(schedule_scatter(nest, options))}};
   }
 
   Schedule sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) const override {

@@ -17,9 +17,9 @@ inline constexpr GroupId kNoGroup = -1;
 /// The part of a kernel that a read is for.
 enum class Zone : uint8_t {
   Loops,    ///< Ordinary loops, or the epilogue of a contraction.
-  Operand,  ///< An operand of a contraction, or attention's values.
+  Operand,  ///< An operand of a contraction, attention's values, or a scatter's values and indices.
   Score,    ///< Attention's scores.
-  Memory,   ///< An operand of a kernel that fuses nothing.
+  Memory,   ///< An operand of a kernel that fuses nothing, or the array that a scatter changes.
 };
 
 /// One way in which a kernel reads a node.
@@ -48,7 +48,7 @@ struct Group {
   LoopSet rows = 0;
   bool rows_settled = false;
 
-  /// The contraction, attention, sort or convolution that the kernel is built around, if any.
+  /// The contraction, attention, scatter, sort or convolution that the kernel is built around, if any.
   std::optional<NodeId> anchor;
   bool has_score_product = false;  ///< Whether an attention's scores come from a contraction in the kernel.
 

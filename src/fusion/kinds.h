@@ -28,6 +28,9 @@ Refusal check_size(const Group& group);
 /// Refuses to compute `id` once for each of `demands` where storing it is cheaper.
 Refusal check_recomputation(const FusionContext& context, const std::vector<Group>& groups, NodeId id,
                             const std::vector<Demand>& demands);
+/// Refuses to recompute one of a series of updates, which costs only its slice if it is stored in place.
+Refusal check_update(const Graph& graph, const std::vector<Group>& groups, NodeId id,
+                     const std::vector<Demand>& demands);
 Refusal check_gather(const std::vector<Demand>& demands);
 /// Refuses a reshape whose index arithmetic could overflow.
 Refusal check_reshape(const Node& reshape, const Group& group, const Demand& demand);
@@ -46,6 +49,14 @@ Refusal check_contraction(const FusionContext& context, const Group& group, Node
 Refusal check_beside_contraction(const FusionContext& context, const Group& group, NodeId id, const Demand& demand);
 /// Whether `demand` is for a value that differs from score to score, and so must never be stored to save arithmetic.
 bool varies_with_each_score(const FusionContext& context, const Group& group, NodeId id, const Demand& demand);
+
+// scatter_kind.cpp
+
+/// Whether one thread applies, in turn, all the values that could meet. If not, they must be equal.
+bool applies_values_in_order(const Graph& graph, const Node& scatter, const CostModel& model);
+/// Whether `operand` is computed from the array that `scatter` changes, and so must be complete before it starts.
+bool reads_base(const Graph& graph, const Node& scatter, NodeId operand);
+Refusal check_beside_scatter(const Node& node);
 
 // scan_kind.cpp
 

@@ -57,6 +57,10 @@ class Lowering {
       if (kernel::contains(group_.rows, loop)) nest_.rows.push_back(loop);
     for (const StoredNode& stored : group_.stored) {
       const Placement& place = stored_[stored.node];
+      if (graph_[stored.node].op == Op::Scatter) {
+        nest_.stores.push_back(scatter(graph_[stored.node], stored.where, place));
+        continue;
+      }
       const ExprId result = value(stored.node, stored.where.at, kNoExpr);
       nest_.stores.push_back(
           {memory(place), flatten(stored.where.at, place.strides), result, inner_loops(stored.where)});
@@ -150,10 +154,36 @@ class Lowering {
       indices.push_back(exprs().checked(value(node.operands[indices.size() + 1], at, guard), extent, guard));
     ExprId result = value(node.operands[0], source_of_gather(node, at, indices), guard);
     // The source may be the same along an indexed axis, and never look at the index.
-    for (const Index& index : indices)
-      result =
-          exprs().add({.kind = ExprKind::After, .dtype = node.type.dtype, .operands = {result, index.terms[0].expr}});
+    for (const Index& index : indices) result = after_check(result, index);
     return result;
+  }
+
+  /// `place` already holds the base.
+  kernel::Store scatter(const Node& node, const Demand& where, const Placement& place) {
+    const auto& attrs = node.as<ScatterAttrs>();
+    auto index = node.operands.begin() + 2;
+    Coordinates to;
+    for (int axis = 0; axis < node.type.rank(); ++axis) {
+      const int along = attrs.value_axes[axis];
+      to.push_back(along == GatherAttrs::kIndexed
+                       ? exprs().checked(value(*index++, where.at, kNoExpr), node.type.shape[axis], kNoExpr)
+                       : where.at[along]);
+    }
+    kernel::Store store{memory(place), flatten(to, place.strides), value(node.operands[1], where.at, kNoExpr),
+                        inner_loops(where)};
+    if (attrs.combine) {
+      const ExprId old = exprs().load(store.memory, node.type.dtype, store.index, kNoExpr);
+      store.value = exprs().elementwise(combiner(*attrs.combine), node.type.dtype, {old, store.value});
+    }
+    // An axis of extent one may have no stride.
+    for (int axis = 0; axis < node.type.rank(); ++axis)
+      if (attrs.value_axes[axis] == GatherAttrs::kIndexed) store.value = after_check(store.value, to[axis]);
+    return store;
+  }
+
+  ExprId after_check(ExprId result, const Index& checked) {
+    return exprs().add(
+        {.kind = ExprKind::After, .dtype = exprs()[result].dtype, .operands = {result, checked.terms[0].expr}});
   }
 
   ExprId reduce(const Node& node, const Coordinates& at) {
@@ -224,25 +254,6 @@ Nest lower_copy(const TensorType& type, const Placement& from, const Placement& 
   const ExprId value = nest.exprs.load({from.buffer, from.aligned}, type.dtype, flatten(at, from.strides), kNoExpr);
   nest.stores.push_back({{to.buffer, to.aligned, true}, flatten(at, to.strides), value});
   return nest;
-}
-
-bool can_update_in_place(const Nest& nest, int32_t buffer) {
-  const kernel::Store& store =
-      *std::ranges::find(nest.stores, buffer, [](const kernel::Store& s) { return s.memory.id; });
-  const LoopSet walked = nest.exprs.loops(store.index);
-  bool is_read = false;
-  bool is_reread = group_stores(nest).size() > 1;
-  for (ExprId id = 0; id < nest.exprs.size(); ++id) {
-    const Expr& expr = nest.exprs[id];
-    if (expr.kind == ExprKind::Load && expr.memory.id == buffer) {
-      if (expr.index != store.index) return false;
-      is_read = true;
-    }
-    // A reduction that runs inside the store's loops, and over one of them again, would see a half-written row.
-    if (expr.kind == ExprKind::Reduce && kernel::contains(walked, expr.range.loop))
-      is_reread |= (expr.loops & ~kernel::loop_set(nest.rows)) != 0;
-  }
-  return !is_read || !is_reread;
 }
 
 }  // namespace thor

@@ -22,7 +22,4 @@ kernel::Nest lower(const Graph& graph, const Fusion& fusion, GroupId group, cons
 
 kernel::Nest lower_copy(const TensorType& type, const Placement& from, const Placement& to);
 
-/// Whether `nest` may write `buffer` while it reads it: see `kernel::Nest`.
-bool can_update_in_place(const kernel::Nest& nest, int32_t buffer);
-
 }  // namespace thor

@@ -11,6 +11,8 @@ namespace {
 // These bound compile time, the number of parameters, and the depth of recursion over a kernel.
 constexpr int kMaxOperations = 256;
 constexpr int kMaxLoads = 64;
+/// With more, a kernel could not be cut into a section for each slice, and would visit the whole array.
+constexpr int kMaxUpdates = 12;
 /// Above this, a node is not copied within one kernel however small its array: copies of copies multiply.
 constexpr double kMaxCopiedAdditions = 64;
 /// This much arithmetic for each element hides behind the memory traffic.
@@ -69,6 +71,19 @@ Refusal check_recomputation(const FusionContext& context, const std::vector<Grou
   if (recomputing <= storing && !too_much_code) return std::nullopt;
   return refuse("storing it is cheaper than computing it {} times over",
                 std::max<Dim>(2, std::llround(evaluations / size)));
+}
+
+Refusal check_update(const Graph& graph, const std::vector<Group>& groups, NodeId id,
+                     const std::vector<Demand>& demands) {
+  const Op base = graph[graph[id].operands[0]].op;
+  if (demands.size() > 1 && (base == Op::Update || base == Op::Scatter))
+    return refuse("it is one of a series of updates, and is read in {} ways", demands.size());
+  for (const Demand& demand : demands) {
+    const auto is_update = [&](NodeId member) { return graph[member].op == Op::Update; };
+    if (std::ranges::count_if(groups[demand.group].members, is_update) >= kMaxUpdates)
+      return refuse("its reader has reached the cap of {} updates", kMaxUpdates);
+  }
+  return std::nullopt;
 }
 
 Refusal check_gather(const std::vector<Demand>& demands) {

@@ -1,6 +1,7 @@
 #include "fusion/operand_demands.h"
 
 #include <algorithm>
+#include <span>
 
 #include "ir/contraction_shapes.h"
 #include "support/arithmetic.h"
@@ -67,6 +68,16 @@ Demands of_gather(const Graph& graph, Group& group, const Node& node, const Dema
   return demands;
 }
 
+/// `demand` walks the values.
+Demands of_scatter(const Graph& graph, const Node& node, Demand demand) {
+  const Demand whole{.group = demand.group, .zone = Zone::Memory};
+  demand.zone = Zone::Operand;
+  Demands demands{{node.operands[0], whole}};
+  for (const NodeId operand : std::span(node.operands).subspan(1))
+    demands.emplace_back(operand, reads_base(graph, node, operand) ? whole : demand);
+  return demands;
+}
+
 Demand of_reduction(const FusionContext& context, Group& group, const Node& node, Demand demand) {
   const NodeId operand = node.operands[0];
   ReductionSource source =
@@ -117,6 +128,7 @@ Demands operand_demands(const FusionContext& context, Group& group, NodeId id, c
     case Op::Concat:
     case Op::Update: return of_pieces(graph, group, node, demand);
     case Op::Gather: return of_gather(graph, group, node, demand);
+    case Op::Scatter: return of_scatter(graph, node, demand);
     case Op::Reduce: return {{node.operands[0], of_reduction(context, group, node, demand)}};
     case Op::Contract:
     case Op::Attention: return of_contraction(context, group, node, demand);

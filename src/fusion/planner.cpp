@@ -9,6 +9,7 @@
 
 #include "fusion/kinds.h"
 #include "fusion/operand_demands.h"
+#include "ir/scatter_shapes.h"
 
 namespace thor {
 namespace {
@@ -67,11 +68,14 @@ class Planner {
 
   Refusal check_fusing(NodeId id, const std::vector<Demand>& demands) {
     if (fuses_nothing(node(id).op)) return refuse("it runs as prebuilt code, which fuses nothing");
+    if (node(id).op == Op::Scatter) return refuse("any of its values could land anywhere");
     const auto reader = std::ranges::find(demands, Zone::Memory, &Demand::zone);
     if (reader == demands.end()) return std::nullopt;
+    if (is_scatter(group(reader->group))) return refuse("it must be complete before a scatter starts");
     return refuse("{} runs as prebuilt code, which reads it from memory", node(*group(reader->group).anchor).op);
   }
 
+  bool is_scatter(const Group& group) const { return group.anchor && node(*group.anchor).op == Op::Scatter; }
   bool is_view(NodeId id) const { return node(id).op == Op::View || node(id).op == Op::Reshape; }
 
   /// The demand of the group that runs first, unless it has several.
@@ -83,6 +87,7 @@ class Planner {
   Refusal check_kind(NodeId id, const Demand& demand) {
     const Group& reader = group(demand.group);
     if (Refusal refusal = check_size(reader)) return refusal;
+    if (Refusal refusal = is_scatter(reader) ? check_beside_scatter(node(id)) : std::nullopt) return refusal;
     if (is_contraction(node(id).op)) return check_contraction(context_, reader, id, demand);
     if (Refusal refusal = check_beside_contraction(context_, reader, id, demand)) return refusal;
     if (node(id).op == Op::Reduce) return check_reduction(context_, reader, id, demand);
@@ -101,6 +106,8 @@ class Planner {
       if (Refusal refusal = check_kind(id, demand)) return refusal;
     if (node(id).op == Op::Gather)
       if (Refusal refusal = check_gather(demands)) return refusal;
+    if (node(id).op == Op::Update)
+      if (Refusal refusal = check_update(context_.graph, fusion_.groups, id, demands)) return refusal;
     const auto is_score = [&](const Demand& demand) {
       return varies_with_each_score(context_, group(demand.group), id, demand);
     };
@@ -151,12 +158,14 @@ class Planner {
 
   void store(NodeId id, const std::vector<Demand>& demands, std::string reason) {
     const bool runs_alone = fuses_nothing(node(id).op);
-    std::optional<Demand> where = runs_alone ? std::nullopt : place_in_reader(id, demands);
+    std::optional<Demand> where = node(id).op == Op::Scatter ? std::optional(place_scatter(id)) : std::nullopt;
+    if (!where && !runs_alone) where = place_in_reader(id, demands);
     if (!where && !runs_alone && !context_.summaries[id].follows_anchor)
       where = place_in_sibling(id, demands.empty() ? kNoGroup : demands[0].group);
     if (!where) where = place_in_new_group(id);
     for (const Demand& demand : demands) group(demand.group).loads += demand.group == where->group ? 0 : 1;
     fusion_.stored_by[id] = where->group;
+    if (!demands.empty()) fusion_.last_reader[id] = demands.back().group;
     group(where->group).stored.push_back({id, *where, std::move(reason)});
     compute(id, *where);
   }
@@ -200,6 +209,22 @@ class Planner {
     for (const int axis : axes_in_order(id)) host.loops.push_back(host.exprs.add_loop(node(id).type.shape[axis]));
     host.rows = host.all_loops();
     return walk(id, static_cast<GroupId>(fusion_.groups.size()) - 1, host.rows).value();
+  }
+
+  /// A scatter's loops run over its values.
+  Demand place_scatter(NodeId id) {
+    const Shape& shape = node(node(id).operands[1]).type.shape;
+    const bool is_ordered = applies_values_in_order(context_.graph, node(id), context_.model);
+    const Axes ordered = is_ordered ? colliding_axes(context_.graph, node(id)) : Axes{};
+    Group& host = fusion_.groups.emplace_back(Group{.rows_settled = true, .anchor = id});
+    Demand demand{static_cast<GroupId>(fusion_.groups.size()) - 1, Coordinates(shape.size())};
+    for (int axis = 0; axis < std::ssize(shape); ++axis) {
+      if (shape[axis] == 1) continue;
+      const LoopId loop = host.loops.emplace_back(host.exprs.add_loop(shape[axis]));
+      demand.at[axis] = host.exprs.counter(loop);
+      if (std::ranges::count(ordered, axis) == 0) host.rows |= kernel::only(loop);
+    }
+    return demand;
   }
 
   /// The axes that need a loop, in the order that the node will be stored in.

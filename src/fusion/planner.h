@@ -13,7 +13,7 @@ struct Fusion {
   std::vector<Group> groups;  ///< They run from the last to the first.
   // These are indexed by `NodeId`.
   std::vector<GroupId> stored_by;    ///< `kNoGroup` if its readers compute it.
-  std::vector<GroupId> last_reader;  ///< For inputs.
+  std::vector<GroupId> last_reader;  ///< For inputs and stored nodes; `kNoGroup` if there is none.
   std::vector<Layout> layouts;
 };
 

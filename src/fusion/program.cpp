@@ -1,14 +1,17 @@
 #include "fusion/program.h"
 
 #include <algorithm>
+#include <iterator>
+#include <limits>
 #include <map>
 #include <ranges>
 #include <utility>
 
+#include "fusion/in_place.h"
+#include "fusion/lineage.h"
 #include "fusion/lower.h"
 #include "fusion/summary.h"
 #include "fusion/traffic.h"
-
 #include "nest/contraction.h"
 #include "nest/transforms.h"
 #include "support/arithmetic.h"
@@ -18,6 +21,10 @@ namespace {
 
 using kernel::Nest;
 using Role = PlannedBuffer::Role;
+
+// Higher groups run earlier, so these two come before the first and after the last.
+constexpr GroupId kUnused = std::numeric_limits<GroupId>::max();
+constexpr GroupId kKept = kNoGroup;
 
 std::string operation_name(const Node& node) {
   if (node.op == Op::Reduce) return to_string(node.as<ReduceAttrs>().kind);
@@ -54,21 +61,35 @@ PlannedKernel describe(const Graph& graph, const Group& group) {
   return {.kind = kind_of(graph, group), .fused = list_operations(graph, group), .boundary = join(reasons, "; ")};
 }
 
+std::vector<Nest> sections_of(const Nest& nest) {
+  std::vector<Nest> sections = cut_into_sections(merge_loops(split_divided_loops(merge_loops(nest))));
+  for (Nest& section : sections) section = merge_loops(split_divided_loops(std::move(section)));
+  return sections;
+}
+
 class ProgramLowering {
  public:
   ProgramLowering(const Graph& graph, const Fusion& fusion)
-      : graph_(graph), fusion_(fusion), inputs_(graph.size()), stored_(graph.size()) {
+      : graph_(graph),
+        fusion_(fusion),
+        inputs_(graph.size()),
+        stored_(graph.size()),
+        homes_(find_homes(graph, fusion)) {
     for (const NodeId id : graph.inputs()) {
       const InputAttrs& attrs = graph[id].as<InputAttrs>();
-      inputs_[id] = {add_buffer(Role::Input, attrs.position, id), attrs.strides,
+      inputs_[id] = {add_buffer(Role::Input, attrs.position, graph[id].type), attrs.strides,
                      attrs.passing == Passing::AlignedPointer};
     }
     for (const Output& output : graph.outputs()) {
       const auto position = static_cast<int64_t>(destinations_.size());
-      destinations_.push_back(output.overwrites
-                                  ? inputs_[graph.inputs()[*output.overwrites]]
-                                  : Placement{add_buffer(Role::Output, position, output.node), output.strides, true});
-      if (!is_unchanged(graph_, output)) first_output_.emplace(output.node, position);
+      destinations_.push_back(output.overwrites ? inputs_[graph.inputs()[*output.overwrites]]
+                                                : Placement{add_buffer(Role::Output, position, graph[output.node].type),
+                                                            output.strides, true});
+      if (is_unchanged(graph_, output)) continue;
+      first_output_.emplace(output.node, position);
+      if (!output.overwrites) continue;
+      const GroupId reader = fusion.last_reader[graph.inputs()[*output.overwrites]];
+      last_use_[destinations_.back().buffer] = reader == kNoGroup ? kUnused : reader;
     }
   }
 
@@ -76,77 +97,149 @@ class ProgramLowering {
     for (auto id = static_cast<GroupId>(fusion_.groups.size()) - 1; id >= 0; --id) {
       const Group& group = fusion_.groups[id];
       if (!group.anchor) {
-        add_kernel(place_and_lower(id), describe(graph_, group));
+        add_loops(id);
       } else if (fuses_nothing(graph_[*group.anchor].op)) {
         add_prebuilt(*group.anchor, describe(graph_, group));
+      } else if (graph_[*group.anchor].op == Op::Scatter) {
+        add_scatter(id, *group.anchor);
       } else {
-        add_contraction(graph_[*group.anchor], place_and_lower(id), describe(graph_, group));
+        add_contraction(id, graph_[*group.anchor]);
       }
+      release(id);
     }
-    for (size_t position = 0; position < destinations_.size(); ++position) copy_if_elsewhere(position);
+    for (size_t position = 0; position < destinations_.size(); ++position)
+      if (const Output& output = graph_.outputs()[position]; !is_unchanged(graph_, output))
+        add_copy(graph_[output.node].type, stored_[output.node], destinations_[position]);
     return std::move(program_);
   }
 
  private:
-  BufferId add_buffer(Role role, int64_t place, NodeId node) {
-    program_.buffers.push_back({role, place, graph_[node].type});
+  BufferId add_buffer(Role role, int64_t place, TensorType type) {
+    program_.buffers.push_back({role, place, std::move(type)});
+    last_use_.push_back(role == Role::Output ? kUnused : kKept);
     return static_cast<BufferId>(program_.buffers.size()) - 1;
   }
 
   Placement temporary(NodeId node, const Axes& order) {
-    return {add_buffer(Role::Temporary, 0, node), dense_strides(graph_[node].type.shape, order), true,
+    return {add_buffer(Role::Temporary, 0, graph_[node].type), dense_strides(graph_[node].type.shape, order), true,
             graph_[node].op == Op::Reduce};
   }
 
-  Nest place_and_lower(GroupId id) {
-    std::vector<std::pair<NodeId, NodeId>> overwrites;  // Each node, and the input that it replaces.
+  /// In the order of the output that it will be copied to, if there is one.
+  Placement temporary(NodeId node) {
+    const std::optional<size_t> home = homes_[node];
+    return temporary(node, home ? memory_order(destinations_[*home].strides) : fusion_.layouts[node].order());
+  }
+
+  const Placement& placement_of(NodeId node) const {
+    return is_in_memory(graph_[node]) ? inputs_[node] : stored_[node];
+  }
+
+  /// A buffer that `node` would best lie in, and that nothing reads after group `id`.
+  std::optional<Placement> vacancy_for(NodeId node, GroupId id) const {
+    const auto is_vacated = [&](const Placement& place) { return last_use_[place.buffer] >= id; };
+    if (const auto home = homes_[node]; home && is_vacated(destinations_[*home])) return destinations_[*home];
+    const std::optional<NodeId> base = base_of(graph_, fusion_, node);
+    if (!base || !is_vacated(placement_of(*base))) return std::nullopt;
+    // An output must be safe from the copies at the end.
+    const Role role = program_.buffers[placement_of(*base).buffer].role;
+    const bool is_ours = role == Role::Temporary || (role == Role::Input && !first_output_.contains(node));
+    return is_ours ? std::optional(placement_of(*base)) : std::nullopt;
+  }
+
+  /// Places what group `id` stores. Returns the nodes that took a vacancy, which the group itself may still read.
+  std::vector<NodeId> place(GroupId id) {
+    std::vector<NodeId> tenants;
     for (const StoredNode& stored : fusion_.groups[id].stored) {
-      const auto position = first_output_.find(stored.node);
-      if (position == first_output_.end()) {
-        stored_[stored.node] = temporary(stored.node, fusion_.layouts[stored.node].order());
-        continue;
-      }
-      stored_[stored.node] = destinations_[position->second];
-      if (const auto input = graph_.outputs()[position->second].overwrites)
-        overwrites.emplace_back(stored.node, graph_.inputs()[*input]);
+      const std::optional<Placement> vacancy = vacancy_for(stored.node, id);
+      stored_[stored.node] = vacancy ? *vacancy : temporary(stored.node);
+      last_use_[stored_[stored.node].buffer] = kKept;
+      if (vacancy) tenants.push_back(stored.node);
     }
-    Nest nest = lower(graph_, fusion_, id, inputs_, stored_);
+    return tenants;
+  }
+
+  void evict(NodeId tenant, GroupId id) {
+    last_use_[stored_[tenant].buffer] = id;
+    stored_[tenant] = temporary(tenant);
+  }
+
+  /// Lets later kernels take the buffers of what group `id` stores, once it has been read.
+  void release(GroupId id) {
+    for (const StoredNode& stored : fusion_.groups[id].stored)
+      if (!first_output_.contains(stored.node))
+        last_use_[stored_[stored.node].buffer] = fusion_.last_reader[stored.node];
+  }
+
+  Nest lower_group(GroupId id) const { return lower(graph_, fusion_, id, inputs_, stored_); }
+
+  void add_loops(GroupId id) {
+    std::vector<NodeId> tenants = place(id);
+    while (true) {
+      const Nest nest = lower_group(id);
+      std::vector<Nest> sections = sections_of(nest);
+      std::vector<NodeId> clashing;
+      std::ranges::copy_if(tenants, std::back_inserter(clashing), [&](NodeId node) {
+        return !can_update_in_place(nest, stored_[node].buffer) && !can_update_in_place(sections, stored_[node].buffer);
+      });
+      const auto is_large = [&](NodeId node) {
+        return !is_small_part(count_stored(sections, stored_[node].buffer), graph_[node].type);
+      };
+      const auto large = std::ranges::find_if(clashing, is_large);
+      if (large == clashing.end())
+        return add_staged(std::move(sections), clashing, describe(graph_, fusion_.groups[id]));
+      evict(*large, id);
+      std::erase(tenants, *large);
+    }
+  }
+
+  /// The stores of the `clashing` nodes go through temporaries.
+  void add_staged(std::vector<Nest> sections, const std::vector<NodeId>& clashing, PlannedKernel description) {
+    std::vector<Nest> moves;
+    for (const NodeId node : clashing) {
+      const BufferId buffer = stored_[node].buffer;
+      const BufferId staging =
+          add_buffer(Role::Temporary, 0, {graph_[node].type.dtype, {count_stored(sections, buffer)}});
+      std::ranges::move(stage_stores(sections, buffer, staging), std::back_inserter(moves));
+      description.boundary = "an update reads other elements of the slice that it replaces";
+    }
+    add_kernel(std::move(sections), std::move(description));
+    add_kernel(std::move(moves), {.kind = "map", .fused = "copy"});
+  }
+
+  void add_scatter(GroupId id, NodeId node) {
+    stored_[node] = {};
+    const Nest unplaced = lower_group(id);
+    if (!place(id).empty() && loads_from(unplaced, stored_[node].buffer)) evict(node, id);
+    add_copy(graph_[node].type, placement_of(graph_[node].operands[0]), stored_[node]);
+    add_kernel({merge_loops(split_divided_loops(merge_loops(lower_group(id))))}, describe(graph_, fusion_.groups[id]),
+               graph_[node]);
+  }
+
+  void add_copy(const TensorType& type, const Placement& from, const Placement& to) {
+    if (type.size() > 0 && from.buffer != to.buffer)
+      add_kernel(sections_of(lower_copy(type, from, to)), {.kind = "map", .fused = "copy"});
+  }
+
+  void add_kernel(std::vector<Nest> sections, PlannedKernel description, const Node& anchor = {}) {
+    if (sections.empty()) return;
+    count_traffic(sections, program_.buffers, description);
+    program_.kernels.push_back({std::move(sections), std::move(description), anchor});
+  }
+
+  void add_contraction(GroupId id, const Node& node) {
+    const std::vector<NodeId> tenants = place(id);
+    Nest nest = lower_group(id);
     bool moved = false;
-    for (const auto& [node, input] : overwrites) {
-      const bool is_read_later = fusion_.last_reader[input] != kNoGroup && fusion_.last_reader[input] < id;
-      if (!is_read_later && can_update_in_place(nest, inputs_[input].buffer)) continue;
-      stored_[node] = temporary(node, memory_order(inputs_[input].strides));
+    for (const NodeId tenant : tenants) {
+      if (can_update_in_place(nest, stored_[tenant].buffer)) continue;
+      evict(tenant, id);
       moved = true;
     }
-    return moved ? lower(graph_, fusion_, id, inputs_, stored_) : nest;
-  }
-
-  void copy_if_elsewhere(size_t position) {
-    const Output& output = graph_.outputs()[position];
-    const TensorType& type = graph_[output.node].type;
-    if (type.size() == 0 || is_unchanged(graph_, output) ||
-        stored_[output.node].buffer == destinations_[position].buffer)
-      return;
-    add_kernel(lower_copy(type, stored_[output.node], destinations_[position]), {.kind = "map", .fused = "copy"});
-  }
-
-  void add_kernel(Nest nest, PlannedKernel description) {
-    nest = merge_loops(split_divided_loops(merge_loops(std::move(nest))));
-    std::vector<Nest> sections = cut_into_sections(std::move(nest));
-    if (sections.empty()) return;
-    for (Nest& section : sections) section = merge_loops(split_divided_loops(std::move(section)));
-    count_traffic(sections, program_.buffers, description);
-    program_.kernels.push_back({std::move(sections), std::move(description)});
-  }
-
-  void add_contraction(const Node& node, Nest nest, PlannedKernel description) {
-    Nest merged = merge_loops(std::move(nest));
-    Nest split = merge_loops(split_divided_loops(merged));
+    const Nest merged = merge_loops(moved ? lower_group(id) : std::move(nest));
+    const Nest split = merge_loops(split_divided_loops(merged));
     const bool splits_keys = node.op == Op::Attention && !kernel::find_attention(split);
-    std::vector<Nest> sections;
-    sections.push_back(std::move(splits_keys ? merged : split));
-    count_traffic(sections, program_.buffers, description);
-    program_.kernels.push_back({std::move(sections), std::move(description), node});
+    add_kernel({splits_keys ? merged : split}, describe(graph_, fusion_.groups[id]), node);
   }
 
   void add_prebuilt(NodeId id, PlannedKernel description) {
@@ -157,7 +250,7 @@ class ProgramLowering {
     const Node& node = graph_[id];
     std::vector<StoredArray> arrays;
     const auto add_array = [&](NodeId array, std::vector<BufferId>& ids) {
-      const Placement& place = is_in_memory(graph_[array]) ? inputs_[array] : stored_[array];
+      const Placement& place = placement_of(array);
       arrays.push_back({place.buffer, graph_[array].type, place.strides, place.aligned});
       ids.push_back(place.buffer);
       description.bytes_moved += graph_[array].type.bytes();
@@ -176,6 +269,8 @@ class ProgramLowering {
   std::vector<Placement> inputs_;
   std::vector<Placement> stored_;
   std::vector<Placement> destinations_;  // Of each output.
+  std::vector<std::optional<size_t>> homes_;
+  std::vector<GroupId> last_use_;  // For each buffer, the last group that needs what it holds now.
   std::map<NodeId, int64_t> first_output_;
   LoweredProgram program_;
 };

@@ -20,8 +20,8 @@ struct LoweredProgram {
   std::vector<LoweredKernel> kernels;
 };
 
-/// Gives every stored node a buffer and lowers each group to loop nests. A result goes straight over the input that it
-/// replaces where that is safe, and otherwise through a temporary and a copy at the end.
+/// Gives every stored node a buffer and lowers each group to loop nests. Where that is safe, a result goes straight
+/// over the input that it replaces, and an update or a scatter over the array that it changes.
 LoweredProgram lower_program(const Graph& graph, const Fusion& fusion);
 
 std::string to_string(const LoweredProgram& program);

@@ -237,7 +237,7 @@ NodeId Graph::reduce(NodeId source, Reduction kind, Axes axes, Dim chunk) {
 
 NodeId Graph::scan(NodeId source, Reduction kind, int axis) {
   const TensorType& type = type_of(source);
-  if (kind != Reduction::Sum && kind != Reduction::Prod) throw ValueError("scan", "cannot accumulate {}.", kind);
+  if (finds_position(kind)) throw ValueError("scan", "cannot accumulate {}.", kind);
   check_accumulator(kind, type);
   check_axis("scan", axis, type);
   return append({Op::Scan, type, {source}, ScanAttrs{kind, axis}});

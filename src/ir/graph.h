@@ -179,7 +179,7 @@ class Graph {
 
   /// Drops `axes`. Sums and products take no bools or halves; `ArgMax` and `ArgMin` take one axis and give int64.
   NodeId reduce(NodeId source, Reduction kind, Axes axes, Dim chunk = 0);
-  NodeId scan(NodeId source, Reduction kind, int axis);  ///< An inclusive `Sum` or `Prod`.
+  NodeId scan(NodeId source, Reduction kind, int axis);  ///< An inclusive `Sum`, `Prod`, `Max` or `Min`.
   NodeId sort(NodeId source, SortAttrs attrs);
 
   /// Sums of products, in `accumulator_of` the operands' dtype and then rounded to it. Both operands have every summed

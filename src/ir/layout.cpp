@@ -46,6 +46,7 @@ Layout of_node(const Node& node, const std::vector<Layout>& layouts) {
     case Op::Attention:
     case Op::Convolve:
     case Op::Gather: return {row_major_strides(node.type.shape), node.type.bytes()};
+    case Op::Scatter: return {dense_strides(node.type.shape, layouts[node.operands[0]].order()), node.type.bytes()};
     case Op::Reduce: return of_reduction(node, layouts[node.operands[0]]);
     default: return of_operands(node, layouts);
   }

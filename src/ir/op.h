@@ -14,7 +14,7 @@ namespace thor {
 // clang-format off
 enum class Op : uint8_t {
   Input, Constant, Iota, View, Reshape, Concat, Update, Gather, Scatter, Reduce, Scan, Sort, Contract, Attention,
-  Convolve, Branch, Loop, Host, Result, ToPairs, FromPairs,
+  LogSumExp, Transient, Chain, Convolve, Branch, Loop, Host, Result, ToPairs, FromPairs,
   Cast, Bitcast, Where, Negative, Abs, Sign,
   Add, Subtract, Multiply, Divide, FloorDivide, Remainder, Fmod, Pow, Maximum, Minimum,
   CopySign, NextAfter, Floor, Ceil, Trunc, Round,
@@ -64,6 +64,9 @@ inline constexpr auto kOps = std::to_array<OpInfo>({
     {Op::Sort, "sort"},
     {Op::Contract, "contract"},
     {Op::Attention, "attention"},
+    {Op::LogSumExp, "log_sum_exp"},
+    {Op::Transient, "transient"},
+    {Op::Chain, "chain"},
     {Op::Convolve, "convolve"},
     {Op::Branch, "branch"},
     {Op::Loop, "loop"},

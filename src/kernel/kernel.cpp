@@ -24,9 +24,9 @@ constexpr auto kOpcodeNames = std::to_array<std::string_view>({
 // clang-format on
 static_assert(kOpcodeNames.size() == static_cast<size_t>(Opcode::WarpIndex) + 1);
 
-constexpr auto kNativeNames =
-    std::to_array<std::string_view>({"scale", "exponent", "mantissa", "reciprocal", "reciprocal_root", "lookup"});
-static_assert(kNativeNames.size() == static_cast<size_t>(Native::Lookup) + 1);
+constexpr auto kNativeNames = std::to_array<std::string_view>(
+    {"scale", "exponent", "mantissa", "reciprocal", "reciprocal_root", "lookup", "dot_pairs"});
+static_assert(kNativeNames.size() == static_cast<size_t>(Native::DotPairs) + 1);
 
 bool has_result(Opcode opcode) {
   return opcode != Opcode::Store && opcode != Opcode::Stream && opcode != Opcode::Prefetch && opcode != Opcode::Fault &&

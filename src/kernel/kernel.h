@@ -120,6 +120,9 @@ enum class Native : uint8_t {
   Reciprocal,      ///< `1 / x` to 14 bits.
   ReciprocalRoot,  ///< `1 / sqrt(x)` to 14 bits.
   Lookup,          ///< Immediates: the bits of 64 or 128 bytes of floats. The one that the operand's low bits choose.
+  /// (sum, a, b). A float32 `sum`, plus the products of the two bfloat16 in each lane of `a` and `b`. It flushes
+  /// subnormals, and needs `Features::bfloat16_pairs`.
+  DotPairs,
 };
 
 enum BufferFlags : uint8_t {
@@ -151,6 +154,7 @@ struct Features {
   bool fma = false;
   bool float16_conversion = false;  ///< `Convert` between float16 and float32.
   bool avx512 = false;
+  bool bfloat16_pairs = false;
   bool gpu = false;  ///< Scalar hardware with a fast `Library`.
   bool fast_math = false;
 };

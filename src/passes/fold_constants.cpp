@@ -44,6 +44,9 @@ std::optional<NodeId> passed_through(const Graph& graph, const Node& node) {
     case Op::Scan:
       if (node.type.shape[node.as<ScanAttrs>().axis] == 1) return node.operands[0];
       break;
+    case Op::Scatter:
+      if (type(1).size() == 0) return node.operands[0];
+      break;
     case Op::Update:
       if (type(1).size() == 0) return node.operands[0];
       if (type(1) == node.type) return node.operands[1];

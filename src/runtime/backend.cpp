@@ -12,10 +12,6 @@ Schedule Backend::contract(const kernel::Nest& nest, const CompileOptions& optio
   return schedule({&nest, 1}, options);
 }
 
-Schedule Backend::scatter(const kernel::Nest&, const CompileOptions&) const {
-  throw InternalError("{} cannot scatter", name());
-}
-
 Schedule Backend::sort(const SortAttrs&, const StoredArray&, const StoredArray&) const {
   throw InternalError(format("{} cannot sort", name()));
 }

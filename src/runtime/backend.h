@@ -40,7 +40,7 @@ class Backend {
   /// For a nest that holds a contraction or attention (see `nest/contraction.h`). `schedule` runs it too, but slowly.
   virtual Schedule contract(const kernel::Nest& nest, const CompileOptions& options) const;
   /// For a nest whose one store goes to indices that are data, so that iterations of its inner loops may collide.
-  virtual Schedule scatter(const kernel::Nest& nest, const CompileOptions& options) const;
+  virtual Schedule scatter(const kernel::Nest& nest, const CompileOptions& options) const = 0;
   virtual Schedule sort(const SortAttrs& attrs, const StoredArray& source, const StoredArray& result) const;
   /// Whether a library runs this convolution. If not, it becomes a contraction.
   virtual bool convolves(const ConvolveAttrs& attrs, const TensorType& input, const TensorType& weight) const;

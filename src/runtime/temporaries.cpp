@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <new>
+#include <set>
 
 #include "support/arithmetic.h"
 
@@ -30,6 +31,7 @@ void place_temporaries(Plan& plan) {
       for (const BufferId id : *ids) last_use[id] = step;
 
   const auto is_temporary = [&](BufferId id) { return plan.buffers[id].role == PlannedBuffer::Role::Temporary; };
+  std::set<BufferId> placed;  // Updates write a buffer again.
   std::map<int64_t, int64_t> live;
   const auto place = [&](int64_t bytes) {
     bytes = round_up(bytes, kAlignment);
@@ -41,7 +43,7 @@ void place_temporaries(Plan& plan) {
   for (size_t step = 0; step < plan.kernels.size(); ++step) {
     PlannedKernel& kernel = plan.kernels[step];
     for (const BufferId id : kernel.writes)
-      if (is_temporary(id)) plan.buffers[id].place = place(plan.buffers[id].type.bytes());
+      if (is_temporary(id) && placed.insert(id).second) plan.buffers[id].place = place(plan.buffers[id].type.bytes());
     if (kernel.schedule.workspace_bytes > 0) {
       kernel.workspace_place = place(kernel.schedule.workspace_bytes);
       live.erase(kernel.workspace_place);

@@ -102,7 +102,7 @@ TEST(a_reduction_checks_its_axes_and_dtype) {
   CHECK_THROWS(ValueError, "no identity", graph.reduce(x, Reduction::Max, {0}));
   CHECK_THROWS(ValueError, "repeat", graph.reduce(x, Reduction::Sum, {1, 1}));
   CHECK_THROWS(TypeError, "cannot accumulate", graph.reduce(graph.cast(x, DType::F16), Reduction::Sum, {1}));
-  CHECK_THROWS(ValueError, "cannot accumulate", graph.scan(x, Reduction::Max, 1));
+  CHECK_THROWS(ValueError, "cannot accumulate", graph.scan(x, Reduction::ArgMax, 1));
 }
 
 TEST(an_output_has_no_gaps_and_an_input_is_overwritten_once) {

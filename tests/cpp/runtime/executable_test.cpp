@@ -22,6 +22,7 @@ struct EchoBackend final : Backend {
   std::string name() const override { return "echo"; }
   const CostModel& cost_model() const override { throw InternalError("unused"); }
   Schedule schedule(std::span<const kernel::Nest>, const CompileOptions&) const override { return {}; }
+  Schedule scatter(const kernel::Nest&, const CompileOptions&) const override { return {}; }
   std::string emit(const kernel::Kernel&) const override { return {}; }
   std::string compiler_identity() const override { return identity; }
   std::string compile(std::string_view source) const override {
