@@ -208,7 +208,7 @@ class ProgramLowering {
   }
 
   void add_scatter(GroupId id, NodeId node) {
-    stored_[node] = {};
+    stored_[node] = {.strides = row_major_strides(graph_[node].type.shape)};
     const Nest unplaced = lower_group(id);
     if (!place(id).empty() && loads_from(unplaced, stored_[node].buffer)) evict(node, id);
     add_copy(graph_[node].type, placement_of(graph_[node].operands[0]), stored_[node]);
