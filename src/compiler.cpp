@@ -3,6 +3,7 @@
 #include <functional>
 #include <utility>
 
+#include "calls/call.h"
 #include "fusion/planner.h"
 #include "fusion/program.h"
 #include "ir/printer.h"
@@ -36,10 +37,20 @@ Schedule schedule(const LoweredKernel& kernel, const Backend& backend, const Com
   }
 }
 
-Plan generate_code(LoweredProgram program, const Backend& backend, const CompileOptions& options) {
+void plan_call(const Graph& graph, LoweredKernel& kernel, const Backend& backend, const CompileOptions& options) {
+  const Op op = kernel.node.op;
+  const auto plan = op == Op::Branch ? calls::plan_branch : op == Op::Loop ? calls::plan_loop : calls::plan_host_step;
+  plan({graph, kernel.node, kernel.arrays, backend, options}, kernel.description);
+}
+
+Plan generate_code(const Graph& graph, LoweredProgram program, const Backend& backend, const CompileOptions& options) {
   Plan plan{&backend, std::move(program.buffers)};
   for (LoweredKernel& kernel : program.kernels) {
-    kernel.description.schedule = schedule(kernel, backend, options);
+    if (is_call(kernel.node.op)) {
+      plan_call(graph, kernel, backend, options);
+    } else {
+      kernel.description.schedule = schedule(kernel, backend, options);
+    }
     plan.kernels.push_back(std::move(kernel.description));
   }
   place_temporaries(plan);
@@ -64,7 +75,7 @@ Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions
   graph = shown("share-duplicates", share_duplicates(graph));  // Last, since the others expose duplicates.
   const Fusion fusion = shown("plan-fusion", plan_fusion(graph, model));
   LoweredProgram program = shown("lower", lower_program(graph, fusion));
-  return shown("plan", generate_code(std::move(program), backend, options));
+  return shown("plan", generate_code(graph, std::move(program), backend, options));
 }
 
 }  // namespace thor

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "ir/calls.h"
 #include "ir/contraction_shapes.h"
 #include "support/arithmetic.h"
 
@@ -112,6 +113,14 @@ Demands of_contraction(const FusionContext& context, Group& group, const Node& n
           {node.operands[1], read(sources.right, sizes.left, Zone::Operand)}};
 }
 
+Demands of_call(const Graph& graph, const Node& node, const Demand& demand) {
+  Demands demands;
+  for (size_t k = 0; k < node.operands.size(); ++k)
+    if (is_passed_in_memory(graph, node, k))
+      demands.emplace_back(node.operands[k], Demand{.group = demand.group, .zone = Zone::Memory});
+  return demands;
+}
+
 }  // namespace
 
 Demands operand_demands(const FusionContext& context, Group& group, NodeId id, const Demand& demand) {
@@ -132,6 +141,9 @@ Demands operand_demands(const FusionContext& context, Group& group, NodeId id, c
     case Op::Reduce: return {{node.operands[0], of_reduction(context, group, node, demand)}};
     case Op::Contract:
     case Op::Attention: return of_contraction(context, group, node, demand);
+    case Op::Branch:
+    case Op::Loop:
+    case Op::Host: return of_call(graph, node, demand);
     default: {
       const Demand read = fuses_nothing(node.op) ? Demand{.group = demand.group, .zone = Zone::Memory} : demand;
       Demands demands;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <map>
 #include <optional>
 #include <ranges>
 #include <utility>
@@ -43,6 +44,8 @@ class Planner {
   void visit(NodeId id) {
     std::vector<Demand> demands = std::exchange(demands_[id], {});
     std::ranges::stable_sort(demands, std::greater<>(), &Demand::group);
+    if (node(id).op == Op::Result) return visit_result(id, demands);
+    if (is_call(node(id).op)) return visit_call(id);
     if (node(id).operands.empty()) return visit_leaf(id, demands);
     if (demands.empty() && outputs_[id] == nullptr) return;
 
@@ -66,13 +69,28 @@ class Planner {
       fusion_.last_reader[id] = demands.back().group;
   }
 
+  void visit_result(NodeId id, const std::vector<Demand>& demands) {
+    if (!demands.empty()) fusion_.last_reader[id] = demands.back().group;
+    results_[node(id).operands[0]].push_back({.node = id});
+  }
+
+  /// A call stores its results, and not itself.
+  void visit_call(NodeId id) {
+    const Demand where = place_in_new_group(id);
+    group(where.group).stored = std::move(results_[id]);
+    for (const StoredNode& result : group(where.group).stored) fusion_.stored_by[result.node] = where.group;
+    compute(id, where);
+  }
+
   Refusal check_fusing(NodeId id, const std::vector<Demand>& demands) {
     if (fuses_nothing(node(id).op)) return refuse("it runs as prebuilt code, which fuses nothing");
     if (node(id).op == Op::Scatter) return refuse("any of its values could land anywhere");
     const auto reader = std::ranges::find(demands, Zone::Memory, &Demand::zone);
     if (reader == demands.end()) return std::nullopt;
     if (is_scatter(group(reader->group))) return refuse("it must be complete before a scatter starts");
-    return refuse("{} runs as prebuilt code, which reads it from memory", node(*group(reader->group).anchor).op);
+    const Op anchor = node(*group(reader->group).anchor).op;
+    if (is_call(anchor)) return refuse("a {} step reads it from memory", anchor);
+    return refuse("{} runs as prebuilt code, which reads it from memory", anchor);
   }
 
   bool is_scatter(const Group& group) const { return group.anchor && node(*group.anchor).op == Op::Scatter; }
@@ -152,7 +170,7 @@ class Planner {
       other.complete |= demand.complete;
       return;
     }
-    if (node(id).op == Op::Input) ++group(demand.group).loads;
+    if (node(id).op == Op::Input || node(id).op == Op::Result) ++group(demand.group).loads;
     known.push_back(std::move(demand));
   }
 
@@ -251,7 +269,8 @@ class Planner {
   FusionContext context_;
   Fusion fusion_;
   std::vector<std::vector<Demand>> demands_;
-  std::vector<const Output*> outputs_;  // The first output that each node is.
+  std::vector<const Output*> outputs_;                 // The first output that each node is.
+  std::map<NodeId, std::vector<StoredNode>> results_;  // Of each call.
 };
 
 }  // namespace

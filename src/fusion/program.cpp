@@ -12,6 +12,7 @@
 #include "fusion/lower.h"
 #include "fusion/summary.h"
 #include "fusion/traffic.h"
+#include "ir/calls.h"
 #include "nest/contraction.h"
 #include "nest/transforms.h"
 #include "support/arithmetic.h"
@@ -98,6 +99,8 @@ class ProgramLowering {
       const Group& group = fusion_.groups[id];
       if (!group.anchor) {
         add_loops(id);
+      } else if (is_call(graph_[*group.anchor].op)) {
+        add_call(id, *group.anchor);
       } else if (fuses_nothing(graph_[*group.anchor].op)) {
         add_prebuilt(*group.anchor, describe(graph_, group));
       } else if (graph_[*group.anchor].op == Op::Scatter) {
@@ -242,11 +245,63 @@ class ProgramLowering {
     add_kernel({splits_keys ? merged : split}, describe(graph_, fusion_.groups[id]), node);
   }
 
-  void add_prebuilt(NodeId id, PlannedKernel description) {
+  /// Places what a kernel that fuses nothing writes, which may overlap none of its operands.
+  void place_apart(NodeId id) {
     const auto position = first_output_.find(id);
     const bool is_fresh_output = position != first_output_.end() && !graph_.outputs()[position->second].overwrites;
     stored_[id] = is_fresh_output ? destinations_[position->second] : temporary(id, fusion_.layouts[id].order());
+  }
 
+  /// Whether the loop that is group `id` can keep a carry where its `first` value lies.
+  bool can_take_over(const StoredArray& first, const std::vector<StoredArray>& arrays, NodeId carry, GroupId id) const {
+    if (first.buffer < 0 || last_use_[first.buffer] < id || !first.aligned ||
+        first.strides != row_major_strides(first.type.shape) ||
+        std::ranges::count(arrays, first.buffer, &StoredArray::buffer) > 1)
+      return false;
+    const auto position = first_output_.find(carry);
+    if (position != first_output_.end()) return destinations_[position->second].buffer == first.buffer;
+    return program_.buffers[first.buffer].role != Role::Output;
+  }
+
+  void add_call(GroupId id, NodeId call) {
+    const Node& node = graph_[call];
+    PlannedKernel description = describe(graph_, fusion_.groups[id]);
+    std::vector<StoredArray> arrays;
+    const auto locate = [](StoredArray& array, const Placement& place, std::vector<BufferId>& ids) {
+      array = {place.buffer, array.type, place.strides, place.aligned};
+      if (std::ranges::count(ids, place.buffer) == 0) ids.push_back(place.buffer);
+    };
+    const auto add_array = [&](const TensorType& type) {
+      arrays.push_back({.type = type, .strides = row_major_strides(type.shape), .aligned = true});
+    };
+    for (size_t k = 0; k < node.operands.size(); ++k) {
+      const NodeId operand = node.operands[k];
+      const bool in_memory = is_passed_in_memory(graph_, node, k);
+      add_array(graph_[operand].type);
+      if (in_memory && !is_in_memory(graph_[operand])) {
+        locate(arrays.back(), stored_[operand], description.reads);
+      } else if (graph_[operand].op == Op::Input) {
+        locate(arrays.back(), inputs_[operand], description.reads);
+      }
+    }
+    for (const TensorType& type : node.as<CallAttrs>().results) add_array(type);
+    for (const StoredNode& stored : fusion_.groups[id].stored) {
+      const NodeId result = stored.node;
+      const size_t position = graph_[result].as<ResultAttrs>().position;
+      const bool is_carry = node.op == Op::Loop && position < form_of(graph_, node).carried;
+      if (const StoredArray& first = arrays[position]; is_carry && can_take_over(first, arrays, result, id)) {
+        stored_[result] = {first.buffer, first.strides, true};
+        last_use_[first.buffer] = kKept;
+      } else {
+        place_apart(result);
+      }
+      locate(arrays[node.operands.size() + position], stored_[result], description.writes);
+    }
+    program_.kernels.push_back({{}, std::move(description), node, std::move(arrays)});
+  }
+
+  void add_prebuilt(NodeId id, PlannedKernel description) {
+    place_apart(id);
     const Node& node = graph_[id];
     std::vector<StoredArray> arrays;
     const auto add_array = [&](NodeId array, std::vector<BufferId>& ids) {

@@ -27,7 +27,7 @@ Summary summarise_node(const Graph& graph, const Node& node, const std::vector<L
             .bytes = static_cast<double>(size_of(node.type.dtype)),
             .sources = uint64_t{1} << (node.as<InputAttrs>().position % 64)};
   }
-  if (is_contraction(node.op) || fuses_nothing(node.op) || node.op == Op::Scatter)
+  if (is_contraction(node.op) || fuses_nothing(node.op) || node.op == Op::Scatter || node.op == Op::Result)
     return {.additions = 1,
             .bytes = static_cast<double>(size_of(node.type.dtype)),
             .follows_anchor = is_contraction(node.op)};

@@ -28,7 +28,7 @@ bool is_long_reduction(const Graph& graph, const Node& node);
 /// A kernel is built around one such node, and holds no other (but attention holds its scores' contraction).
 constexpr bool is_contraction(Op op) { return op == Op::Contract || op == Op::Attention; }
 /// These run as prebuilt code, from memory to memory.
-constexpr bool fuses_nothing(Op op) { return op == Op::Sort || op == Op::Convolve; }
+constexpr bool fuses_nothing(Op op) { return op == Op::Sort || op == Op::Convolve || is_call(op); }
 
 /// Indexed by `NodeId`.
 std::vector<Summary> summarise(const Graph& graph, const std::vector<Layout>& layouts);

@@ -11,6 +11,7 @@
 
 #include "ir/contraction_shapes.h"
 #include "ir/evaluate.h"
+#include "ir/interpret_call.h"
 #include "support/error.h"
 
 namespace thor {
@@ -336,6 +337,30 @@ Value convolve(const Node& node, const Value& input, const Value& weight) {
   });
 }
 
+/// The elements of all its results, one after another.
+Value call(const Graph& graph, const Node& node, const Operands& operands) {
+  std::vector<DenseBytes> arguments;
+  for (size_t k = 0; k < operands.size(); ++k)
+    store(*operands[k], arguments.emplace_back(graph[node.operands[k]].type.bytes()).data(), operands[k]->strides);
+  const std::vector<DenseBytes> results = interpret_call(graph, node, std::move(arguments));
+  Value all;
+  for (size_t k = 0; k < results.size(); ++k) {
+    const TensorType& type = node.as<CallAttrs>().results[k];
+    const Value one = load(type, results[k].data(), row_major_strides(type.shape));
+    all.elements.insert(all.elements.end(), one.elements.begin(), one.elements.end());
+  }
+  return all;
+}
+
+Value result(const Graph& graph, const Node& node, const Value& all) {
+  const std::vector<TensorType>& types = graph[node.operands[0]].as<CallAttrs>().results;
+  Dim start = 0;
+  for (int k = 0; k < node.as<ResultAttrs>().position; ++k) start += types[k].size();
+  Value one(node.type.shape);
+  std::copy_n(all.elements.begin() + start, one.elements.size(), one.elements.begin());
+  return one;
+}
+
 Value compute(const Graph& graph, const Node& node, const Operands& operands, std::span<void* const> inputs) {
   switch (node.op) {
     case Op::Input: return load(node.type, inputs[node.as<InputAttrs>().position], node.as<InputAttrs>().strides);
@@ -354,6 +379,10 @@ Value compute(const Graph& graph, const Node& node, const Operands& operands, st
     case Op::Contract: return contract(graph, node, *operands[0], *operands[1]);
     case Op::Attention: return contract(graph, node, softmax(node, *operands[0]), *operands[1]);
     case Op::Convolve: return convolve(node, *operands[0], *operands[1]);
+    case Op::Branch:
+    case Op::Loop:
+    case Op::Host: return call(graph, node, operands);
+    case Op::Result: return result(graph, node, *operands[0]);
     default: return elementwise(node, operands);
   }
 }

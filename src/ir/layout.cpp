@@ -41,6 +41,10 @@ Layout of_node(const Node& node, const std::vector<Layout>& layouts) {
     case Op::Iota: return {Strides(node.type.rank())};
     case Op::View: return of_view(node, layouts[node.operands[0]]);
     case Op::Reshape: return {row_major_strides(node.type.shape), layouts[node.operands[0]].footprint};
+    case Op::Branch:
+    case Op::Loop:
+    case Op::Host:
+    case Op::Result:
     case Op::Sort:
     case Op::Contract:
     case Op::Attention:

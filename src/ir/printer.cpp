@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/calls.h"
 #include "support/format.h"
 
 namespace thor {
@@ -117,6 +118,22 @@ std::string convolve_text(const Node& node) {
                 attrs.before, attrs.after, attrs.dilations, attrs.groups);
 }
 
+std::string call_text(const Graph& graph, const Node& node) {
+  const auto& attrs = node.as<CallAttrs>();
+  std::string text = format("{} {}", node.op, operand_list(node));
+  if (attrs.function) text += format(" calls {}", attrs.function->name());
+  if (attrs.trips) {
+    const LoopForm form = form_of(graph, node);
+    text += format(" trips {}{}", form.trips.value_or(0), form.reverse ? " reversed" : "");
+  }
+  for (const auto& body : attrs.bodies) {
+    text += " {\n  ";
+    for (const char letter : to_string(*body)) text += letter == '\n' ? "\n  " : std::string(1, letter);
+    text.replace(text.size() - 2, 2, "}");
+  }
+  return text;
+}
+
 std::string definition(const Graph& graph, const Node& node) {
   switch (node.op) {
     case Op::Input: return input_text(node);
@@ -136,6 +153,10 @@ std::string definition(const Graph& graph, const Node& node) {
     case Op::Contract:
     case Op::Attention: return contract_text(node);
     case Op::Convolve: return convolve_text(node);
+    case Op::Branch:
+    case Op::Loop:
+    case Op::Host: return call_text(graph, node);
+    case Op::Result: return format("result {} of {}", node.as<ResultAttrs>().position, operand_list(node));
     default: return format("{} {}", node.op, operand_list(node));
   }
 }
@@ -144,8 +165,11 @@ std::string definition(const Graph& graph, const Node& node) {
 
 std::string to_string(const Graph& graph) {
   std::string text;
-  for (NodeId id = 0; id < graph.size(); ++id)
-    text += format("{} = {} : {}\n", node_name(id), definition(graph, graph[id]), graph[id].type);
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph[id];
+    text += format("{} = {} : {}\n", node_name(id), definition(graph, node),
+                   is_call(node.op) ? join(node.as<CallAttrs>().results) : to_string(node.type));
+  }
   for (const Output& output : graph.outputs())
     text += format("output {}{}\n", node_name(output.node),
                    output.overwrites ? format(" over input {}", *output.overwrites)

@@ -14,13 +14,10 @@ namespace {
 constexpr int64_t kBriefWork = int64_t{1} << 19;  // Bytes plus operations: some tens of microseconds.
 
 bool has_little_work(const Plan& plan) {
-  int64_t work = 0;
-  for (const PlannedKernel& kernel : plan.kernels) {
+  for (const PlannedKernel& kernel : plan.kernels)
     for (const Stage& stage : kernel.schedule.stages)
-      if (stage.launch.parallel) return false;
-    work += kernel.bytes_moved + kernel.flops;
-  }
-  return work <= kBriefWork;
+      if (stage.launch.parallel || stage.waits) return false;
+  return bytes_moved(plan) <= kBriefWork - flops(plan);
 }
 
 /// The bytes of each block that a run will need.
@@ -41,7 +38,11 @@ Steps load(const Plan& plan, Device& device) {
 
 }  // namespace
 
-void compile(const Plan& plan) { compile_kernels(*plan.backend, plan.kernels); }
+void compile(const Plan& plan) {
+  compile_kernels(*plan.backend, plan.kernels);
+  for (const PlannedKernel& kernel : plan.kernels)
+    for (const auto& body : kernel.bodies) compile(*body);
+}
 
 Executable::Executable(const Plan& plan, Device& device)
     : steps_(load(plan, device)), is_brief_(has_little_work(plan)) {}

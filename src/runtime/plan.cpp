@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <limits>
 
 #include "support/format.h"
 
@@ -30,6 +31,32 @@ std::string list_buffers(const Plan& plan, const std::vector<BufferId>& ids) {
   return names.empty() ? "nothing" : join(names);
 }
 
+int64_t total(const Plan& plan, int64_t PlannedKernel::* cost) {
+  int64_t sum = 0;
+  for (const PlannedKernel& kernel : plan.kernels)
+    if (__builtin_add_overflow(sum, kernel.*cost, &sum)) return std::numeric_limits<int64_t>::max();
+  return sum;
+}
+
+/// `margin` starts each line.
+std::string list_kernels(const Plan& plan, const std::string& margin) {
+  std::string text;
+  int number = 0;
+  for (const PlannedKernel& kernel : plan.kernels) {
+    text += format("{}kernel {}: {}, {} moved, {}", margin, number++, kernel.kind, amount(kernel.bytes_moved, "B"),
+                   amount(kernel.flops, "FLOP"));
+    if (kernel.bodies.empty()) text += format("{}  fuses   {}", margin, kernel.fused);
+    if (!kernel.schedule.method.empty()) text += format("{}  runs as {}", margin, kernel.schedule.method);
+    text += format("{}  reads   {}", margin, list_buffers(plan, kernel.reads));
+    text += format("{}  writes  {}", margin, list_buffers(plan, kernel.writes));
+    if (!kernel.boundary.empty()) text += format("{}  ends at {}", margin, kernel.boundary);
+    const auto titles = kernel.kind == "loop" ? std::array{"first", "each trip"} : std::array{"if true", "if false"};
+    for (size_t k = 0; k < kernel.bodies.size(); ++k)
+      text += format("{}  {}:{}", margin, titles.at(k), list_kernels(*kernel.bodies[k], margin + "    "));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string PlannedKernel::source() const {
@@ -39,23 +66,14 @@ std::string PlannedKernel::source() const {
   return join(sources, "\n");
 }
 
+int64_t bytes_moved(const Plan& plan) { return total(plan, &PlannedKernel::bytes_moved); }
+
+int64_t flops(const Plan& plan) { return total(plan, &PlannedKernel::flops); }
+
 std::string to_string(const Plan& plan) {
-  int64_t bytes_moved = 0;
-  for (const PlannedKernel& kernel : plan.kernels) bytes_moved += kernel.bytes_moved;
-  std::string text =
-      format("plan for {}: {} kernel{}, {} moved, {} of temporaries", plan.backend->name(), plan.kernels.size(),
-             plan.kernels.size() == 1 ? "" : "s", amount(bytes_moved, "B"), amount(plan.peak_bytes, "B"));
-  int number = 0;
-  for (const PlannedKernel& kernel : plan.kernels) {
-    text += format("\n  kernel {}: {}, {} moved, {}", number++, kernel.kind, amount(kernel.bytes_moved, "B"),
-                   amount(kernel.flops, "FLOP"));
-    text += format("\n    fuses   {}", kernel.fused);
-    if (!kernel.schedule.method.empty()) text += format("\n    runs as {}", kernel.schedule.method);
-    text += format("\n    reads   {}", list_buffers(plan, kernel.reads));
-    text += format("\n    writes  {}", list_buffers(plan, kernel.writes));
-    if (!kernel.boundary.empty()) text += format("\n    ends at {}", kernel.boundary);
-  }
-  return text;
+  return format("plan for {}: {} kernel{}, {} moved, {} of temporaries{}", plan.backend->name(), plan.kernels.size(),
+                plan.kernels.size() == 1 ? "" : "s", amount(bytes_moved(plan), "B"), amount(plan.peak_bytes, "B"),
+                list_kernels(plan, "\n  "));
 }
 
 }  // namespace thor

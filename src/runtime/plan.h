@@ -23,7 +23,7 @@ struct Plan;
 struct PlannedKernel {
   /// `map`, `reduce`, `scan`, `scatter`, `sort`, `contract`, `attention`, `branch`, `loop` or `host`.
   std::string kind;
-  std::vector<std::shared_ptr<const Plan>> bodies;  ///< Of a branch or a loop.
+  std::vector<std::shared_ptr<const Plan>> bodies;  ///< A branch's two sides, or a loop's start and one trip.
   Schedule schedule;
   int64_t workspace_place = 0;  ///< The byte offset of the schedule's workspace among the temporaries.
 
@@ -44,6 +44,10 @@ struct Plan {
   std::vector<PlannedKernel> kernels;  ///< In the order they run.
   int64_t peak_bytes = 0;              ///< The size of the one block that holds every temporary.
 };
+
+/// Of one run. A branch counts as its dearer side, and a loop of unknown length as one trip.
+int64_t bytes_moved(const Plan& plan);
+int64_t flops(const Plan& plan);
 
 std::string to_string(const Plan& plan);
 

@@ -6,6 +6,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "bind_calls.h"
 #include "ir/graph.h"
 #include "ir/pairs.h"
 #include "ir/printer.h"
@@ -99,6 +100,7 @@ void bind_graph(nb::module_& module) {
       .def("add_output", &Graph::add_output)
       .def("overwrite_input", &Graph::overwrite_input)
       .def("__str__", [](const Graph& graph) { return to_string(graph); });
+  bind_calls(module);
 }
 
 }  // namespace thor::python

@@ -1,5 +1,6 @@
 #include "python.h"
 
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -16,7 +17,9 @@ void bind_plan(nb::module_& module) {
   const auto unlocked = nb::call_guard<WithoutGil>();
 
   nb::class_<PlannedKernel>(module, "Kernel", "One fused step of a plan.")
-      .def_ro("kind", &PlannedKernel::kind, "`map`, `reduce`, `scan`, `sort`, `contract` or `attention`.")
+      .def_ro("kind", &PlannedKernel::kind,
+              "`map`, `reduce`, `scan`, `scatter`, `sort`, `contract`, `attention`, `branch`, `loop` or `host`.")
+      .def_ro("bodies", &PlannedKernel::bodies, "The plans of a branch's sides, or of a loop's start and of one trip.")
       .def_prop_ro("source", &PlannedKernel::source, "LLVM IR or CUDA C++.")
       .def_ro("bytes_moved", &PlannedKernel::bytes_moved, "Bytes read and written.")
       .def_ro("flops", &PlannedKernel::flops, "Arithmetic operations.")

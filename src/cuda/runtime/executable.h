@@ -12,6 +12,10 @@ namespace thor::cuda {
 
 class LaunchGraph;
 
+/// Whether `step` is a kernel with so many parameters that they must be uploaded.
+bool needs_parameter_table(const Step& step);
+void launch(Submission& work, const Step& step, const Frame& frame);
+
 /// A plan with its code loaded on a GPU. Any number of threads may run it at once.
 class Executable {
  public:
@@ -36,6 +40,7 @@ class Executable {
 
   Steps steps_;
   std::vector<Segment> segments_;
+  bool waits_ = false;
   mutable std::atomic<bool> has_run_{false};
 };
 

@@ -11,7 +11,9 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from thor._dtypes import BOOL, INT64, DType
+import numpy as np
+
+from thor._dtypes import BOOL, INT64, Array, DType
 from thor._graph import node as nodes
 from thor._graph.node import Node, Shape
 
@@ -117,14 +119,14 @@ def call(op: str, operands: Iterable[Node], attributes: Branch | Loop | Host) ->
     return results_of(Node(op, tuple(operands), attributes, (), BOOL))
 
 
-def branch(
-    predicate: Node, if_true: Callable[[], Sequence[Node]], if_false: Callable[[], Sequence[Node]]
-) -> list[Node]:
-    """The results of one of two functions, which may read any node. They give results of the same types."""
+def branch(predicate: Node, sides: Callable[[], tuple[Sequence[Node], Sequence[Node]]]) -> list[Node]:
+    """`sides` gives the results if true and if false, which may read any node. What it makes runs only if needed."""
     start = next(nodes.serials)
-    sides = if_true(), if_false()
-    captured = _captured([*sides[0], *sides[1]], (), start)
-    return call("branch", (predicate, *captured), Branch(*(Body(captured, side) for side in sides)))
+    if_true, if_false = sides()
+    if predicate.op == "constant":
+        return list(if_true if predicate.attributes else if_false)
+    captured = _captured([*if_true, *if_false], (), start)
+    return call("branch", (predicate, *captured), Branch(Body(captured, if_true), Body(captured, if_false)))
 
 
 def loop(
@@ -138,18 +140,20 @@ def loop(
     trip = parameter(*TRIP)
     current = [parameter(*type_of(carry)) for carry in carries]
     rows = [parameter(array.shape[1:], array.dtype) for array in arrays]
-    parameters = [trip, *current, *rows]
     results = step(trip, current, rows)
-    captured = _captured(results, parameters, trip.serial)
-    attributes = Loop(Body([*parameters, *captured], results), len(carries), trips, len(arrays), reverse)
-    return call("loop", (*carries, *arrays, *captured), attributes)
+    if trips == 0:
+        return [*carries, *(nodes.constant(0, row.dtype, (0, *row.shape)) for row in results[len(carries) :])]
+    captured = _captured(results, [trip, *current], trip.serial)
+    read = {row: array for row, array in zip(rows, arrays, strict=True) if row in captured}
+    invariants = [node for node in captured if node not in read]
+    attributes = Loop(Body([trip, *current, *read, *invariants], results), len(carries), trips, len(read), reverse)
+    return call("loop", (*carries, *read.values(), *invariants), attributes)
 
 
 def host_function(name: str) -> Callable[[Function], Function]:
     """Registers a function for `host`. A name such as `linalg.solve` starts with the module of Thor that does so.
 
-    The function gets read-only arrays, which it must not keep, and returns an array or a sequence of them. Each is
-    cast to the dtype that the step declares.
+    The function returns an array, or a tuple or list of them. Each is cast to the dtype that the step declares.
     """
 
     def register(function: Function) -> Function:
@@ -174,6 +178,16 @@ def find_host_function(name: str) -> Callable[..., Any]:
     return _host_functions[name]
 
 
+def run_host_function(name: str, options: str, arguments: list[Array], shapes: list[list[int]]) -> list[Array]:
+    """The native module calls this while a program runs."""
+    with np.errstate(all="ignore"):
+        returned = find_host_function(name)(*arguments, **json.loads(options))
+    results = [np.asarray(value) for value in (returned if isinstance(returned, (tuple, list)) else [returned])]
+    if (actual := [list(result.shape) for result in results]) != shapes:
+        raise ValueError(f"{name}: gave arrays of shapes {actual}, but the program expects {shapes}.")
+    return results
+
+
 def _reachable_until(roots: Iterable[Node], is_leaf: Callable[[Node], bool]) -> list[Node]:
     pending = list(roots)
     seen = set(pending)
@@ -190,7 +204,7 @@ def _captured(results: Sequence[Node], parameters: Iterable[Node], start: int) -
     own = set(parameters)
 
     def is_outside(node: Node) -> bool:
-        return node.op == "input" or (node.serial < start and not _costs_nothing(node))
+        return node.op in ("input", "part", "parameter") or (node.serial < start and not _costs_nothing(node))
 
     return [node for node in _reachable_until(results, is_outside) if is_outside(node) and node not in own]
 

@@ -28,7 +28,7 @@ def evaluate(
     nodes = reachable(roots)
     arrays = [node.attributes.read() for node in nodes if node.op == "input"]
     gpu = common_gpu(node.gpu for node in roots)
-    if once and not gpu and sum(math.prod(node.shape) for node in nodes) <= _INTERPRETED_ELEMENTS:
+    if once and not gpu and _is_small(nodes):
         return Lowered(nodes, outputs, overwrites, True).load(None).run(arrays)
 
     key = _structure(nodes, outputs, overwrites, gpu)
@@ -40,6 +40,11 @@ def evaluate(
         with contextlib.suppress(KeyError):
             _programs.popitem(last=False)
     return program.run(arrays)
+
+
+def _is_small(nodes: list[Node]) -> bool:
+    has_bodies = any(node.op in ("branch", "loop") for node in nodes)
+    return not has_bodies and sum(math.prod(node.shape) for node in nodes) <= _INTERPRETED_ELEMENTS
 
 
 def _structure(

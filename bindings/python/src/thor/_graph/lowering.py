@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from thor import _thor
 from thor._dtypes import NATIVE
+from thor._errors import TracingError, describe
 from thor._graph import strides as layout
+from thor._graph.calls import Body
 from thor._graph.marks import MARKS
 from thor._graph.node import FIXED, Node, Source
 from thor._graph.strides import Strides
@@ -49,6 +51,15 @@ _RULES: dict[str, Callable[[_thor.Graph, Node, list[int]], int]] = {
     "convolve": lambda graph, node, ids: graph.convolve(ids[0], ids[1], *node.attributes),
     "scan": lambda graph, node, ids: graph.scan(ids[0], _REDUCTIONS[node.attributes[0]], node.attributes[1]),
     "sort": lambda graph, node, ids: graph.sort(ids[0], *node.attributes),
+    # A call stands for its first result, which the others follow.
+    "branch": lambda graph, node, ids: _thor.add_branch(graph, ids, *map(_lower_body, node.attributes))[0],
+    "loop": lambda graph, node, ids: _thor.add_loop(
+        graph, ids, _lower_body(node.attributes.body), *node.attributes[1:]
+    )[0],
+    "host": lambda graph, node, ids: _thor.add_host_step(
+        graph, ids, *node.attributes[:2], [(shape, NATIVE[dtype]) for shape, dtype in node.attributes.results]
+    )[0],
+    "result": lambda graph, node, ids: ids[0] + node.attributes,
 }
 
 
@@ -98,7 +109,12 @@ class Lowered:
     """A library graph, and where its inputs come from."""
 
     def __init__(
-        self, nodes: list[Node], outputs: Sequence[Output], overwrites: Sequence[tuple[Node, Node]], on_host: bool
+        self,
+        nodes: list[Node],
+        outputs: Sequence[Output],
+        overwrites: Sequence[tuple[Node, Node]],
+        on_host: bool,
+        is_body: bool = False,
     ) -> None:
         """`nodes` lists operands first. Each of `overwrites` is an input and the value to store over it."""
         self.graph = graph = _thor.Graph()
@@ -108,6 +124,9 @@ class Lowered:
         for node in nodes:
             if node.op == "input":
                 ids[node] = self._add_input(node, on_host)
+                continue
+            if node.op == "parameter":
+                ids[node] = self._add_parameter(node, is_body)
                 continue
             operands = [ids[operand] for operand in node.operands]
             rule = _RULES.get(node.op)
@@ -123,6 +142,14 @@ class Lowered:
         self._placements.append(placement)
         return self.graph.input(NATIVE[node.dtype], node.shape, placement.element_strides, placement.passing)
 
+    def _add_parameter(self, node: Node, is_body: bool) -> int:
+        if not is_body:
+            raise TracingError(
+                f"A value of a loop's body, {describe(node)}, was used outside it. Return it in the carry, or as "
+                "scan's second result, instead of storing it."
+            )
+        return self.graph.input(NATIVE[node.dtype], node.shape, layout.dense(node.shape, 1), _thor.Passing.pointer)
+
     def load(self, device: str | None, fast_math: bool = False, stays: Sequence[bool] = ()) -> _thor.Program:
         """Compiles for `device`; with none, the reference interpreter will run it.
 
@@ -134,3 +161,8 @@ class Lowered:
             return _thor.GpuProgram(self.graph, staged, _thor.find_device(device), fast_math, resident, stays)
         assert all(strides is None for strides in resident), "the host cannot read a GPU's memory"
         return _thor.HostProgram(self.graph, staged, None if device is None else _thor.find_device(device), fast_math)
+
+
+def _lower_body(body: Body) -> _thor.Graph:
+    outputs = [Output(node, layout.dense(node.shape, node.dtype.itemsize)) for node in body.results]
+    return Lowered(body.nodes, outputs, (), on_host=True, is_body=True).graph
