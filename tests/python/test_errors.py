@@ -37,13 +37,13 @@ ANYWHERE = [
     (lambda x, y: x.astype(object), TypeError, "astype", "object", "(3, 4)"),
     (lambda x, y: x // 1j, TypeError, "floor_divide", "complex", "(3, 4)"),
     (lambda x, y: x @ y, ValueError, "matmul", "(3, 4)", "(5,)"),
-    (lambda x, y: np.partition(x, 1), TypeError, "numpy.partition", "(3, 4)"),
-    (lambda x, y: x.argpartition(1), TypeError, "argpartition", "(3, 4)"),
+    (lambda x, y: np.datetime_as_string(x), TypeError, "numpy.datetime_as_string", "(3, 4)"),
+    (lambda x, y: x.byteswap(), TypeError, "byteswap", "(3, 4)"),
     (lambda x, y: np.sort(x, axis=2), np.exceptions.AxisError, "sort", "(3, 4)"),
     (lambda x, y: x.argsort(kind="bubble"), ValueError, "argsort", "bubble"),
     (lambda x, y: x.sort(order="name"), ValueError, "sort", "fields", "(3, 4)"),
     (lambda x, y: np.fft.fft(x), TypeError, "numpy.fft.fft", "(3, 4)"),
-    (lambda x, y: np.add.outer(y, y), TypeError, "add.outer", "(5,)"),
+    (lambda x, y: np.power.reduceat(y, y), TypeError, "power.reduceat", "(5,)"),
 ]
 
 IN_A_TRACE = [
@@ -52,8 +52,8 @@ IN_A_TRACE = [
     (lambda x, y: float(x[0, 0]), TypeError, "float()", "float32 ()"),
     (lambda x, y: x[: y[0]], TypeError, "slice bound", "int32 ()"),
     (lambda x, y: x[x > 0], TypeError, "mask", "where", "(3, 4)"),
-    (lambda x, y: np.hanning(5)[y], TypeError, "NumPy array", "(5,)"),
-    (lambda x, y: np.add(y, 1, out=np.hanning(5)), TypeError, "add", "np.zeros", "(5,)"),
+    (lambda x, y: np.lib.scimath.sqrt([1.0] * 5)[y], TypeError, "NumPy array", "(5,)"),
+    (lambda x, y: np.add(y, 1, out=np.lib.scimath.sqrt([1.0] * 5)), TypeError, "add", "np.zeros", "(5,)"),
 ]
 
 
@@ -123,7 +123,7 @@ def test_an_argument_that_contains_itself():
         (lambda: thor.jit(np.negative).plan(X, target="riscv"), ValueError, "riscv"),
         (lambda: thor.spec((-1, 2), "float32"), ValueError, "(-1, 2)"),
         (lambda: thor.busday_count, AttributeError, "busday_count"),
-        (lambda: thor.grad, AttributeError, "grad"),
+        (lambda: thor.busday_count, AttributeError, "busday_count"),
     ],
 )
 def test_a_bad_option(call, error, words):

@@ -106,7 +106,8 @@ from thor._ops.elementwise import (
 )
 from thor._ops.indexing import take, take_along_axis
 from thor._ops.inspection import can_cast, finfo, iinfo, isdtype, result_type
-from thor._ops.joining import concat, diff, pad, repeat, roll, stack, tile
+from thor._ops.joining import concat, diff, repeat, roll, stack, tile
+from thor._ops.masks import nonzero
 from thor._ops.parts import imag, real
 from thor._ops.products import matmul, tensordot, vecdot
 from thor._ops.reductions import (
@@ -161,6 +162,10 @@ complex128 = _np.dtype("complex128")
 
 #: The public names that are imported on first use, with the module that defines each.
 _LATE_NAMES = {
+    "pad": "_ops.padding",
+    **dict.fromkeys(("scatter_add", "segment_sum"), "_ops.scattering"),
+    **dict.fromkeys(("isin", "searchsorted", "top_k"), "_ops.searching"),
+    **dict.fromkeys(("unique_all", "unique_counts", "unique_inverse", "unique_values"), "_ops.sets"),
     **dict.fromkeys(("grad", "jvp", "value_and_grad", "vjp"), "_transforms.derivatives"),
     **dict.fromkeys(("custom_vjp", "stop_gradient"), "_transforms.custom"),
     "vmap": "_transforms.vmap",
@@ -265,6 +270,7 @@ __all__ = [
     "int64",
     "isdtype",
     "isfinite",
+    "isin",
     "isinf",
     "isnan",
     "jit",
@@ -296,6 +302,7 @@ __all__ = [
     "newaxis",
     "nextafter",
     "nn",
+    "nonzero",
     "not_equal",
     "ones",
     "ones_like",
@@ -314,6 +321,9 @@ __all__ = [
     "roll",
     "round",
     "rsqrt",
+    "scatter_add",
+    "searchsorted",
+    "segment_sum",
     "sigmoid",
     "sign",
     "signbit",
@@ -336,6 +346,7 @@ __all__ = [
     "tanh",
     "tensordot",
     "tile",
+    "top_k",
     "tril",
     "triu",
     "trunc",
@@ -343,6 +354,10 @@ __all__ = [
     "uint16",
     "uint32",
     "uint64",
+    "unique_all",
+    "unique_counts",
+    "unique_inverse",
+    "unique_values",
     "unstack",
     "value_and_grad",
     "var",

@@ -10,7 +10,22 @@ from typing import Any
 from thor._errors import Function, entry_point
 
 #: Modules of `thor._ops` that `import thor` leaves out. A miss in the table imports them in turn until it is a hit.
-LATE_FAMILIES: list[str] = []
+LATE_FAMILIES = [
+    "scattering",
+    "ufunc_methods",
+    "searching",
+    "padding",
+    "strided",
+    "arranging",
+    "grids",
+    "representation",
+    "nan_reductions",
+    "quantiles",
+    "statistics",
+    "calculus",
+    "polynomials",
+    "sets",
+]
 
 
 class _Table(dict[Any, Callable[..., Any]]):

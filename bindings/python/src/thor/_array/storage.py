@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
+from thor._array import steps
+from thor._array.steps import Pick, Step, Windows
 from thor._dtypes import DType
 from thor._graph import node as nodes
 from thor._graph import strides as layout
@@ -17,8 +19,6 @@ from thor._graph.node import FIXED, Coordinates, Memory, Node, Shape
 from thor._graph.strides import Order, Strides
 
 Self = TypeVar("Self", bound="Storage")
-#: From an array to a view of it: `None` is a reshape, and 0 and 1 take the real and the imaginary parts.
-Step: TypeAlias = "Coordinates | int | None"
 
 
 class Storage:
@@ -31,6 +31,7 @@ class Storage:
         "_offset",
         "_on_write",
         "_parent",
+        "_picks",
         "_seen",
         "_step",
         "_strides",
@@ -47,6 +48,8 @@ class Storage:
         #: What NumPy's would be; `None` is row-major.
         self._strides = None if order is None else layout.dense(node.shape, node.dtype.itemsize, order)
         self._offset = 0
+        #: The traced part of the offset: positions, each with its stride.
+        self._picks: tuple[tuple[Node, int], ...] = ()
         #: Whether NumPy would have an immutable scalar here, and not a 0-d array.
         self._is_scalar = is_scalar
         self._writeable = not is_scalar
@@ -111,7 +114,7 @@ class Storage:
             stale.append(view)
             view = view._parent
         for view in reversed(stale):
-            view._node, view._seen = _apply(view._parent._node, view.shape, view._step), current
+            view._node, view._seen = steps.take(view._parent._node, view.shape, view._step), current
         return self._node
 
     def _write(self, contents: Node, operation: str) -> None:
@@ -122,9 +125,7 @@ class Storage:
             return
         view: Storage = self
         while view._base is not None:
-            parent, step = view._parent, view._step
-            contents = nodes.reshape(contents, parent.shape) if step is None else _place(parent._read(), step, contents)
-            view = parent
+            contents, view = steps.undo(view._parent._read(), view._step, contents), view._parent
         previous, view._node = view._node, nodes.beside(contents, view._node)
         if view._on_write is not None:
             view._on_write(view, previous)
@@ -144,50 +145,34 @@ class Storage:
             return None
         return self._derive(shape, nodes.regrouping(self.shape, shape), strides, self._offset)
 
+    def _picked(self: Self, pick: Pick) -> Self:
+        shape, strides = ((*values[: pick.axis], *values[pick.axis + 1 :]) for values in (self.shape, self.strides))
+        view = self._derive(shape, pick, strides, self._offset)
+        view._picks += ((pick.position, self.strides[pick.axis]),)
+        return view
+
+    def _windows(self: Self, shape: Shape, windows: Windows) -> Self:
+        offset = self._offset + sum(start * own for start, own in zip(windows.offsets, self.strides, strict=True))
+        pairs = list(zip(windows.steps, self.strides, strict=True))
+        strides = tuple(sum(along.get(axis, 0) * own for along, own in pairs) for axis in range(len(shape)))
+        view = self._derive(shape, windows, strides, offset)
+        view._writeable = False
+        return view
+
     def _derive(self: Self, shape: Shape, step: Step, strides: Strides, offset: int) -> Self:
         parent: Storage = type(self)(self._node) if self._is_scalar else self
         writeable = parent._writeable
-        if parent._base is not None and type(step) is type(parent._step):
-            if isinstance(step, tuple) and isinstance(parent._step, tuple):
-                step = _compose(parent._step, step)
+        if parent._base is not None and step is None and parent._step is None:
             parent = parent._parent
-        view = type(self)(_apply(parent._read(), shape, step))
+        elif parent._base is not None and type(step) is tuple and type(parent._step) is tuple:
+            step, parent = steps.compose(parent._step, step), parent._parent
+        view = type(self)(steps.take(parent._read(), shape, step))
         view._base, view._parent, view._step, view._seen = parent._root, parent, step, parent._root._node
-        view._strides, view._offset, view._writeable = strides, offset, writeable
+        view._strides, view._offset, view._picks, view._writeable = strides, offset, self._picks, writeable
         return view
 
     def _is_same_view(self, other: Storage) -> bool:
-        return self._root is other._root and (self.dtype, self._offset, self.shape, self.strides) == (
-            other.dtype,
-            other._offset,
-            other.shape,
-            other.strides,
-        )
+        return self._root is other._root and self._location() == other._location()
 
-
-def _apply(node: Node, shape: Shape, step: Step) -> Node:
-    if isinstance(step, int):
-        return nodes.parts(node)[step]
-    return nodes.reshape(node, shape) if step is None else nodes.view(node, shape, step)
-
-
-def _compose(first: Coordinates, second: Coordinates) -> Coordinates:
-    composed = []
-    for offset, axis, step in first:
-        start, result_axis, stride = (0, FIXED, 0) if axis == FIXED else second[axis]
-        composed.append((offset + step * start, result_axis, step * stride))
-    return tuple(composed)
-
-
-def _place(base: Node, coordinates: Coordinates | int, contents: Node) -> Node:
-    """`base`, with `contents` in the place of its view at `coordinates`, or of one of its parts."""
-    if isinstance(coordinates, int):
-        return nodes.pair(*(contents if k == coordinates else part for k, part in enumerate(nodes.parts(base))))
-    region = tuple(1 if axis == FIXED else contents.shape[axis] for _, axis, _ in coordinates)
-    inverse = [(0, FIXED, 0)] * len(contents.shape)
-    for source_axis, (_, axis, _) in enumerate(coordinates):
-        if axis != FIXED:
-            inverse[axis] = (0, source_axis, 1)
-    starts = tuple(offset for offset, _, _ in coordinates)
-    steps = tuple(step or 1 for _, _, step in coordinates)
-    return nodes.update(base, nodes.view(contents, region, tuple(inverse)), starts, steps)
+    def _location(self) -> object:
+        return self.dtype, self._offset, self._picks, self.shape, self.strides

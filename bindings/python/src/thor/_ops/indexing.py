@@ -13,14 +13,14 @@ from thor._array import operands as convert
 from thor._array.context import context
 from thor._array.dispatch import implements
 from thor._array.stand_in import resolve
+from thor._array.steps import Pick
 from thor._array.tensor import Tensor
 from thor._dtypes import BOOL, INT64, is_float, is_integer
-from thor._errors import describe, listing, unsupported
+from thor._errors import describe, listing, user_frame
 from thor._graph import node as nodes
 from thor._graph.node import FIXED, INDEXED, Node, Shape
-from thor._ops.placement import placed
-
-_MASK_ADVICE = "The result's shape would depend on it. Use np.where(mask, x, 0), or a reduction's where=mask."
+from thor._ops import masks
+from thor._tracing.bytecode import augmented_subscripts
 
 
 @dataclasses.dataclass
@@ -39,11 +39,27 @@ class Selection:
         indices: dict[int, Tensor] = {}
         for first, array in self.arrays:
             if array.dtype is BOOL:
-                positions = memory.value_of(array, "Indexing with a boolean mask", _MASK_ADVICE).nonzero()
-                indices.update((axis, convert.copy_of(part, "index")) for axis, part in enumerate(positions, first))
+                indices.update(enumerate(masks.positions(array, "Indexing with a boolean mask"), first))
             else:
                 indices[first] = array
         return indices
+
+    def is_picked(self) -> bool:
+        """Whether the arrays are all traced integers, with which NumPy would give a view."""
+        return all(array._is_scalar and array.dtype is not BOOL for _, array in self.arrays)
+
+    def picked(self) -> Tensor:
+        view = self.view
+        for axis, index in reversed(self.arrays):
+            view = view._picked(Pick(axis, _as_index("index", index, view, axis)))
+        return view
+
+    def candidates(self) -> masks.Candidates | None:
+        """Every element that a mask might select, if that mask is the only array."""
+        (first, mask), *others = self.arrays
+        if others or mask.dtype is not BOOL:
+            return None
+        return masks.Candidates(self.view, mask, first, self.position)
 
 
 def _parse(item: Any) -> Any:
@@ -147,7 +163,16 @@ def common_index_shape(indices: dict[int, Tensor]) -> Shape:
     return shape
 
 
-def gather(name: str, x: Tensor, indices: dict[int, Tensor], position: int) -> Tensor:
+@dataclasses.dataclass
+class Places:
+    """The elements that index arrays select, as a gather or a scatter takes them."""
+
+    shape: Shape
+    indices: list[Node]
+    axes: list[int]
+
+
+def locate(name: str, x: Tensor, indices: dict[int, Tensor], position: int) -> Places:
     """The indices' broadcast shape goes at `position` among the axes of `x` that are not indexed."""
     common = common_index_shape(indices)
     others = [axis for axis in range(x.ndim) if axis not in indices]
@@ -155,17 +180,30 @@ def gather(name: str, x: Tensor, indices: dict[int, Tensor], position: int) -> T
     extents = [x.shape[axis] for axis in others]
     shape = (*extents[:position], *common, *extents[position:])
     end = position + len(common)
-    if 0 in common:
-        return Tensor(nodes.beside(nodes.constant(0, x.dtype, shape), x._node))
     operands = [
         nodes.spread(_as_index(name, index, x, axis), shape, range(end - index.ndim, end))
         for axis, index in indices.items()
+        if 0 not in common
     ]
-    node = nodes.gather(x._read(), operands, [places.get(axis, INDEXED) for axis in range(x.ndim)])
+    return Places(shape, operands, [places.get(axis, INDEXED) for axis in range(x.ndim)])
+
+
+def gather(name: str, x: Tensor, indices: dict[int, Tensor], position: int) -> Tensor:
+    places = locate(name, x, indices, position)
+    if not places.indices:
+        return Tensor(nodes.beside(nodes.constant(0, x.dtype, places.shape), x._node))
     # NumPy puts the indexed axes outermost in memory.
-    outer = (None if others else convert.common_order(list(indices.values()), len(common))) or range(len(common))
-    inner = [places[axis] for axis in sorted(others, key=lambda axis: -abs(x.strides[axis]))]
+    others = [axis for axis in range(x.ndim) if axis not in indices]
+    rank = len(places.shape) - len(others)
+    outer = (None if others else convert.common_order(list(indices.values()), rank)) or range(rank)
+    inner = [places.axes[axis] for axis in sorted(others, key=lambda axis: -abs(x.strides[axis]))]
+    node = nodes.gather(x._read(), places.indices, places.axes)
     return convert.result(node, [*(position + axis for axis in outer), *inner])
+
+
+def _is_being_updated() -> bool:
+    frame, _ = user_frame()
+    return frame.f_lasti in augmented_subscripts(frame.f_code)
 
 
 @implements(operator.getitem)
@@ -173,11 +211,24 @@ def _getitem(x: Tensor, key: Any) -> Any:
     """An element of a trace's small constant is NumPy's own scalar, which Python can do anything with."""
     selection = select(x, key)
     if selection.arrays:
+        if selection.is_picked() and selection.view.ndim > len(selection.arrays):
+            return selection.picked()
+        candidates = selection.candidates()
+        if candidates is not None and candidates.mask._read().varying and _is_being_updated():
+            return candidates
         return gather("index", selection.view, selection.indices(), selection.position)
     if not selection.is_element:
         return selection.view
     known = None if context.trace is None else memory.value_if_cheap(selection.view)
     return convert.result(selection.view._read()) if known is None else known[()]
+
+
+def wrapped(name: str, index: Tensor, extent: int, mode: str) -> Any:
+    """`index`, as a `mode` such as that of `np.take` reads it."""
+    index = index.astype(INT64, copy=False)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"{name}: mode must be 'raise', 'wrap' or 'clip', not {mode!r}.")
+    return index % extent if mode == "wrap" else index.clip(0, extent - 1) if mode == "clip" else index
 
 
 @implements(np.take)
@@ -191,14 +242,20 @@ def take(x: Any, /, indices: Any, axis: int | None = None, out: Any = None, mode
     if axis is None or x.ndim == 0:
         x = Tensor(nodes.flatten(x._read()))
     axis = convert.as_axis(axis or 0, x.ndim, "take", x)
-    index = index.astype(INT64, copy=False)
-    if mode == "wrap":
-        index = index % x.shape[axis]
-    elif mode == "clip":
-        index = index.clip(0, x.shape[axis] - 1)
-    elif mode != "raise":
-        raise ValueError(f"take: mode must be 'raise', 'wrap' or 'clip', not {mode!r}.")
+    index = wrapped("take", index, x.shape[axis], mode)
     return convert.result(gather("take", x, {axis: index}, axis)._read(), None, out, "take")
+
+
+def locate_along(name: str, x: Tensor, index: Tensor, axis: int) -> Places:
+    if not is_integer(index.dtype):
+        raise IndexError(f"{name}: indices must be an integer array, not {describe(index)}.")
+    if index.ndim != x.ndim:
+        raise ValueError(f"{name}: {listing([x, index])} must have the same number of dimensions.")
+    shape = convert.broadcast_shapes([nodes.with_extent(x.shape, axis, 1), index.shape])
+    if shape is None:
+        raise IndexError(f"{name}: {listing([x, index])} could not be broadcast together, apart from axis {axis}.")
+    positions = nodes.broadcast(_as_index(name, index, x, axis), shape)
+    return Places(shape, [positions], [INDEXED if k == axis else k for k in range(x.ndim)])
 
 
 @implements(np.take_along_axis)
@@ -209,23 +266,6 @@ def take_along_axis(x: Any, /, indices: Any, axis: int | None = -1) -> Tensor:
     if axis is None:
         x, axis = Tensor(nodes.flatten(x._read())), 0
     axis = convert.as_axis(axis, x.ndim, name, x)
-    if not is_integer(index.dtype):
-        raise IndexError(f"{name}: indices must be an integer array, not {describe(index)}.")
-    if index.ndim != x.ndim:
-        raise ValueError(f"{name}: {listing([x, index])} must have the same number of dimensions.")
-    shape = convert.broadcast_shapes([nodes.with_extent(x.shape, axis, 1), index.shape])
-    if shape is None:
-        raise IndexError(f"{name}: {listing([x, index])} could not be broadcast together, apart from axis {axis}.")
-    source = nodes.broadcast(x._read(), nodes.with_extent(shape, axis, x.shape[axis]))
-    positions = nodes.broadcast(_as_index(name, index, x, axis), shape)
-    node = nodes.gather(source, [positions], [INDEXED if k == axis else k for k in range(x.ndim)])
-    return Tensor(node, convert.common_order([index], index.ndim))
-
-
-@implements(np.nonzero)
-def _nonzero(x: Any, /) -> tuple[Tensor, ...]:
-    x = convert.as_tensor(x, "nonzero")
-    if x._read().varying:
-        raise unsupported("nonzero (or where with one argument)", [x], _MASK_ADVICE)
-    parts = memory.value_of(x, "nonzero").nonzero()
-    return tuple(placed(convert.copy_of(part, "nonzero"), x._node.gpu) for part in parts)
+    places = locate_along(name, x, index, axis)
+    source = nodes.broadcast(x._read(), nodes.with_extent(places.shape, axis, x.shape[axis]))
+    return Tensor(nodes.gather(source, places.indices, places.axes), convert.common_order([index], index.ndim))

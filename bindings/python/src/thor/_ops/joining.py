@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +11,9 @@ from thor import _dtypes
 from thor._array import operands as convert
 from thor._array.dispatch import IMPLEMENTATIONS, implements
 from thor._array.tensor import Tensor
-from thor._errors import describe, listing, unsupported
+from thor._errors import describe, listing
 from thor._graph import node as nodes
-from thor._graph.node import Node
-from thor._ops import views
+from thor._ops import masks, views
 
 
 def _tensors(arrays: Any, name: str) -> list[Tensor]:
@@ -131,13 +129,25 @@ def tile(x: Any, /, reps: Any) -> Tensor:
 
 @implements(np.repeat)
 def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Tensor:
-    """Each element repeated along `axis`. The counts must be known while tracing."""
+    """Each element repeated along `axis`. Inside `jit`, the counts must be known while tracing."""
     x = views.reshape(x, -1) if axis is None else views.at_least(x, 1)
     axis = convert.as_axis(axis or 0, x.ndim, "repeat", x)
-    counts = convert.as_shape(repeats, "repeat")
-    if len(counts) == 1:
-        return _repeated(x, nodes.with_extent((1,) * x.ndim, axis, counts[0]), inner=True)
-    return x.take(np.repeat(np.arange(x.shape[axis]), counts), axis)  # type: ignore[no-any-return]
+    counts = convert.as_tensor(repeats, "repeat")
+    masks.require_values("repeat with an array of counts", counts)
+    if counts.ndim > 1 or counts.size not in (1, x.shape[axis]):
+        raise ValueError(f"repeat: the counts, {describe(counts)}, do not match axis {axis} of {describe(x)}.")
+    if counts.size == 1:
+        (count,) = convert.as_shape(counts.item(), "repeat")
+        return _repeated(x, nodes.with_extent((1,) * x.ndim, axis, count), inner=True)
+    if counts.size and not _dtypes.is_integer(counts.dtype) and counts.dtype is not _dtypes.BOOL:
+        raise TypeError(f"repeat: the counts must be integers, not {describe(counts)}.")
+    counts = counts.astype(_dtypes.INT64)
+    if counts.min(initial=0) < 0:
+        raise ValueError(f"repeat: the counts, {describe(counts)}, may not be negative.")
+    if not counts._read().gpu:
+        return x.take(np.repeat(np.arange(counts.size), counts.numpy()), axis)  # type: ignore[no-any-return]
+    sources = counts.cumsum().searchsorted(Tensor(nodes.iota(int(counts.sum()))), side="right")
+    return x.take(sources, axis)  # type: ignore[no-any-return]
 
 
 @implements(np.diff)
@@ -154,56 +164,3 @@ def diff(x: Any, /, n: int = 1, axis: int = -1, prepend: Any = None, append: Any
     for _ in range(n):
         x = subtract(views.sliced(x, axis, slice(1, None)), views.sliced(x, axis, slice(-1)))
     return x  # type: ignore[no-any-return]
-
-
-def _pairs(value: Any, rank: int, what: str) -> list[list[Any]]:
-    """A (before, after) pair for each axis, from any of the forms that `np.pad` takes."""
-    if isinstance(value, (Tensor, np.ndarray)) and value.ndim > 0:
-        value = [list(row) if row.ndim else row for row in value]
-    rows = value if isinstance(value, (list, tuple)) else [value]
-    rows = rows if rows and isinstance(rows[0], (list, tuple)) else [rows]
-    if len(rows) not in (1, rank) or any(len(row) not in (1, 2) for row in rows):
-        raise ValueError(f"pad: {what} must hold one or two values, for all {rank} axes or for each; got {value}.")
-    return [[row[0], row[-1]] for row in (rows * rank if len(rows) == 1 else rows)]
-
-
-def _border(x: Tensor, axis: int, width: int, after: bool, mode: str) -> Node:
-    """What a mode that copies from `x` puts on one side of it."""
-    length = x.shape[axis]
-    if length == 0:
-        raise ValueError(f"pad: cannot extend the empty axis {axis} of {describe(x)} with mode '{mode}'.")
-    positions = np.pad(np.arange(length), (0, width) if after else (width, 0), mode)  # type: ignore[call-overload]
-    positions = positions[length:] if after else positions[:width]
-    steps = set(np.diff(positions).tolist()) or {0}
-    if len(steps) > 1:
-        return x.take(positions, axis)._read()  # type: ignore[no-any-return]
-    coordinates = [(0, k, 1) for k in range(x.ndim)]
-    coordinates[axis] = (int(positions[0]), axis, steps.pop())
-    return nodes.view(x._read(), nodes.with_extent(x.shape, axis, width), tuple(coordinates))
-
-
-@implements(np.pad)
-def pad(x: Any, /, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:
-    """Extends `x` on each side. The modes are `constant`, `edge`, `wrap`, `reflect` and `symmetric`."""
-    x = convert.as_tensor(x, "pad")
-    if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
-        raise unsupported(f"pad with mode {mode!r}", [x])
-    if isinstance(pad_width, dict):
-        given = {convert.as_axis(axis, x.ndim, "pad", x): width for axis, width in pad_width.items()}
-        pad_width = [convert.as_integers(given.get(axis, 0)) for axis in range(x.ndim)]
-    widths, fills = _pairs(pad_width, x.ndim, "pad_width"), _pairs(constant_values, x.ndim, "constant_values")
-    node = x._read()
-    for axis in range(x.ndim):
-        pieces = [node]
-        for after in (False, True):
-            width = operator.index(widths[axis][after])
-            if width < 0:
-                raise ValueError(f"pad: the widths {pad_width} for {describe(x)} can't be negative.")
-            if width > 0 and mode == "constant":
-                fill = convert.as_tensor(fills[axis][after], "pad")
-                side = convert.as_node(fill, x.dtype, nodes.with_extent(node.shape, axis, width), "pad")
-                pieces.insert(len(pieces) * after, side)
-            elif width > 0:
-                pieces.insert(len(pieces) * after, _border(Tensor(node), axis, width, after, mode))
-        node = nodes.concat(pieces, axis)
-    return Tensor(node, x._order("A"))

@@ -43,6 +43,7 @@ def _angle(z: Any, deg: bool = False) -> Any:
     return angle * (180 / np.pi) if deg else angle
 
 
+implements(np.ndarray.conj)(lambda x: np.conjugate(x) if is_complex(x.dtype) else x)
 implements(np.iscomplex)(lambda x: imag(x) != 0)
 implements(np.isreal)(lambda x: imag(x) == 0)
 implements(np.iscomplexobj)(lambda x: is_complex(convert.as_tensor(x, "iscomplexobj").dtype))

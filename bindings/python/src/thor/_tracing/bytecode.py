@@ -82,6 +82,18 @@ def attribute_loads(code: CodeType) -> dict[int, Load]:
     return loads
 
 
+@functools.lru_cache(maxsize=1024)
+def augmented_subscripts(code: CodeType) -> frozenset[int]:
+    """Each `f_lasti` at which a frame of `code` is reading the `x[key]` of `x[key] += value`, or the like."""
+    instructions = list(dis.get_instructions(code))
+    offsets: set[int] = set()
+    for earlier, read, following in zip(instructions, instructions[1:], instructions[2:], strict=False):
+        # The array and the key are duplicated, since the store needs them too.
+        if _is_subscript(read) and (earlier.opname == "DUP_TOP_TWO" or (earlier.opname, earlier.arg) == ("COPY", 2)):
+            offsets.update(range(read.offset, following.offset))
+    return frozenset(offsets)
+
+
 def _is_called(instructions: Sequence[dis.Instruction], position: int) -> bool:
     """A callee has a null beside it on the stack: below it until Python 3.12, and above it since."""
     earlier, holder, load, following = (instructions[position + step] for step in (-2, -1, 0, 1))

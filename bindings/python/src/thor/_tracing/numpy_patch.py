@@ -10,12 +10,14 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from types import FrameType, ModuleType
+from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib import stride_tricks
 
 from thor import _dtypes, _nest
+from thor._array import dispatch
 from thor._array import operands as convert
 from thor._array.context import context
 from thor._array.dispatch import IMPLEMENTATIONS
@@ -32,14 +34,18 @@ if TYPE_CHECKING:
 
 #: With the position of each one's `dtype` parameter.
 _FORMULAS = dict(zeros=1, ones=1, empty=1, full=2, arange=3, linspace=5, eye=3, identity=1, tri=3)  # noqa: C408
+_FORMULAS.update(indices=1, fromfunction=2)
 _CONVERSIONS = dict.fromkeys(("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray"), 1)
 #: These dispatch on a tensor, but would make a scratch array of NumPy's from a list or a constant.
 _COPIES = {"zeros_like": 1, "ones_like": 1, "empty_like": 1, "full_like": 2}
 #: NumPy computes these, and the result becomes a constant.
-_TABLES = dict.fromkeys(("indices", "fromiter", "fromfunction", "logspace", "geomspace"))
+_TABLES = dict.fromkeys(("fromiter", "logspace", "geomspace"))
 #: These are replaced only where they are called at once, since `np.float32` is also a dtype.
 _SCALAR_TYPES = ("bool_", *(dtype.name for dtype in _dtypes.NATIVE))
-_REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax")
+#: Python 3.10 loads a function that it calls with keywords as it does any other value, so there these are always replaced.
+_REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax", "take")
+_FUNCTION_TYPES = frozenset({FunctionType, BuiltinFunctionType, np.ufunc, type(np.sum)})
+_LITERALS = (int, float, complex, str, range, type, type(None), np.generic, np.dtype)
 
 
 def _has_supported_dtype(args: tuple[Any, ...], kwargs: dict[str, Any], position: int) -> bool:
@@ -68,50 +74,83 @@ def _replace(name: str, dtype_position: int | None, for_library: bool) -> Callab
     return entry_point(function)
 
 
-def _replace_call(name: str) -> Callable[..., Any]:
-    """For a scalar type, or a function that does not dispatch on the tensors in a list."""
-    original = getattr(np, name)
-
+def _replace_scalar_type(original: type) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         if not convert.holds_symbolic(args):
             return original(*args, **kwargs)
-        if not isinstance(original, type):
-            return IMPLEMENTATIONS[original](*args, **kwargs)
         x = IMPLEMENTATIONS[np.asarray](*args, dtype=original, **kwargs)
         return x if x.ndim else x[()]
 
     return entry_point(function)
 
 
+def _runs_itself(value: Any) -> bool:
+    """Whether it is another library's array, which NumPy must ask."""
+    return type(value) not in (*convert.SYMBOLIC, np.ndarray) and hasattr(type(value), "__array_function__")
+
+
+@functools.cache
+def _replace_call(original: Any, for_library: bool) -> Callable[..., Any]:
+    """For any other function. NumPy would miss the tensors in a list, and make an array of its own from literals."""
+    name = f"numpy.{original.__name__}"
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        leaves = list(_nest.leaves((args, kwargs)))
+        if any(type(leaf) in convert.SYMBOLIC for leaf in leaves):
+            if not any(map(_runs_itself, leaves)) and dispatch.find(original):
+                args, kwargs = _nest.map_leaves(resolve, (args, kwargs))
+                return IMPLEMENTATIONS[np.ndarray.__array_function__](None, original, (), args, kwargs)
+        elif not for_library and all(isinstance(leaf, _LITERALS) for leaf in leaves):
+            return on_constants(name, original, *args, **kwargs)
+        return original(*args, **kwargs)
+
+    return entry_point(function)
+
+
+class _IndexTrick:
+    """Stands for an object such as `np.r_` or `np.mgrid`."""
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
+
+    @entry_point
+    def __getitem__(self, key: Any) -> Any:
+        return self._original[key] if context.trace is None else IMPLEMENTATIONS[self._original](key)
+
+
 _POSITIONS: dict[str, int | None] = {**_FORMULAS, **_CONVERSIONS, **_COPIES, **_TABLES}
-_FOR_USERS = {name: _replace(name, position, for_library=False) for name, position in _POSITIONS.items()}
-_FOR_LIBRARIES = {name: _replace(name, position, for_library=True) for name, position in _POSITIONS.items()}
-_FOR_CALLS = {name: _replace_call(name) for name in (*_SCALAR_TYPES, *_REDUCTIONS, "take")}
+_FOR_USERS: dict[str, Any] = {name: _replace(name, place, for_library=False) for name, place in _POSITIONS.items()}
+_FOR_USERS.update((name, _IndexTrick(getattr(np, name))) for name in ("r_", "c_", "mgrid", "ogrid"))
+_FOR_LIBRARIES = {name: _replace(name, place, for_library=True) for name, place in _POSITIONS.items()}
+_FOR_SCALAR_TYPES = {name: _replace_scalar_type(getattr(np, name)) for name in _SCALAR_TYPES}
+_NAMES = frozenset({*_FOR_USERS, *_FOR_SCALAR_TYPES})
 _BY_IDENTITY = {id(getattr(np, name)): function for name, function in _FOR_USERS.items()}
+_BY_IDENTITY[id(stride_tricks.as_strided)] = _replace_call(stride_tricks.as_strided, True)
 
 
 class _TracedNumPy(ModuleType):
     def __getattribute__(self, name: str) -> Any:
-        if (name in _POSITIONS or name in _FOR_CALLS) and context.trace is not None:
-            found = _replacement_in(sys._getframe(1), name, context.trace)
-            if found is not None:
-                return found
-        return ModuleType.__getattribute__(self, name)
+        value = ModuleType.__getattribute__(self, name)
+        if (name in _NAMES or type(value) in _FUNCTION_TYPES) and context.trace is not None:
+            return _replacement_in(sys._getframe(1), name, value, context.trace) or value
+        return value
 
 
-def _replacement_in(frame: FrameType, name: str, trace: Trace) -> Callable[..., Any] | None:
+def _replacement_in(frame: FrameType, name: str, value: Any, trace: Trace) -> Any:
     code = frame.f_code
     if is_internal(code) or code.co_name == "<module>":  # A module that is being imported keeps what it makes.
         return None
     load = attribute_loads(code).get(frame.f_lasti)
     if load is None or load.name != name:
         return None  # Compiled code is asking. It has no frame, and takes what `np.empty` gives for an ndarray.
-    if name in _FOR_CALLS:
-        # Python 3.10 loads a function that it calls with keywords as it does any other value.
-        is_called = load.is_called or (sys.version_info < (3, 11) and name not in _SCALAR_TYPES)
-        return _FOR_CALLS[name] if is_called else None
+    if name in _FOR_SCALAR_TYPES:
+        return _FOR_SCALAR_TYPES[name] if load.is_called else None
     is_kept = bool(trace.memoized) and any(caller.f_code in trace.memoized for caller in _stack(frame))
-    return (_FOR_USERS if is_user_code(code, trace.function) and not is_kept else _FOR_LIBRARIES)[name]
+    for_library = is_kept or not is_user_code(code, trace.function)
+    if name in _FOR_USERS:
+        return (_FOR_LIBRARIES if for_library else _FOR_USERS).get(name)
+    is_called = load.is_called or (sys.version_info < (3, 11) and name in _REDUCTIONS)
+    return _replace_call(value, for_library) if is_called else None
 
 
 def _stack(frame: FrameType | None) -> Iterator[FrameType]:
@@ -128,5 +167,6 @@ def replacement(value: Any) -> Any:
 @contextlib.contextmanager
 def installed() -> Iterator[None]:
     with swaps.Swaps() as swapped:
-        swapped.attribute(np, "__class__", _TracedNumPy)
+        for module in (np, stride_tricks):
+            swapped.attribute(module, "__class__", _TracedNumPy)
         yield

@@ -96,6 +96,8 @@ class Results:
         return self._output(Kind.float, Tensor(number._node))
 
     def _array(self, tensor: Tensor) -> Recipe:
+        if tensor._picks:  # Where such a view starts is not known when the result is made.
+            tensor = Tensor(tensor._read(), tensor._order())
         root = tensor._root
         argument = self._arguments.get(id(root))
         if argument is not None and tensor is root:
