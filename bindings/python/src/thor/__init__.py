@@ -168,6 +168,7 @@ _LATE_NAMES = {
     **dict.fromkeys(("unique_all", "unique_counts", "unique_inverse", "unique_values"), "_ops.sets"),
     **dict.fromkeys(("grad", "jvp", "value_and_grad", "vjp"), "_transforms.derivatives"),
     **dict.fromkeys(("custom_vjp", "stop_gradient"), "_transforms.custom"),
+    "torch_fallbacks": "_torch.report",
     "vmap": "_transforms.vmap",
 }
 
@@ -347,6 +348,7 @@ __all__ = [
     "tensordot",
     "tile",
     "top_k",
+    "torch_fallbacks",
     "tril",
     "triu",
     "trunc",

@@ -31,7 +31,7 @@ def evaluate(
     if once and not gpu and _is_small(nodes):
         return Lowered(nodes, outputs, overwrites, True).load(None).run(arrays)
 
-    key = _structure(nodes, outputs, overwrites, gpu)
+    key = structure(nodes, outputs, overwrites, gpu)
     program = _programs.pop(key, None)
     if program is None:
         program = Lowered(nodes, outputs, overwrites, not gpu).load(gpu or "cpu", stays=[True] * len(outputs))
@@ -47,7 +47,7 @@ def _is_small(nodes: list[Node]) -> bool:
     return not has_bodies and sum(math.prod(node.shape) for node in nodes) <= _INTERPRETED_ELEMENTS
 
 
-def _structure(
+def structure(
     nodes: list[Node], outputs: Sequence[Output], overwrites: Sequence[tuple[Node, Node]], gpu: str | None
 ) -> Hashable:
     """All that decides the program."""

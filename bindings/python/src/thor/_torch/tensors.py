@@ -1,0 +1,91 @@
+"""PyTorch's tensors as the inputs and outputs of programs. None is copied."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+from thor import _dtypes, _exchange, _foreign, _thor
+from thor._dtypes import Array, DType
+from thor._graph import strides as layout
+from thor._graph.node import Memory
+from thor._graph.strides import Strides
+from thor._torch.metadata import TensorType, dtype_of, torch_dtype
+
+_EXCHANGE = _thor.Exchange.of(torch.Tensor)
+
+
+class _Description:
+    __slots__ = ("__array_interface__",)
+
+    def __init__(self, address: int, shape: tuple[int, ...], strides: Strides, itemsize: int) -> None:
+        interface = {"version": 3, "data": (address, False), "shape": shape, "strides": strides}
+        self.__array_interface__ = interface | {"typestr": f"<u{itemsize}"}
+
+
+def _array_at(address: int, shape: tuple[int, ...], strides: Strides, dtype: Any) -> Array:
+    return np.asarray(_Description(address, shape, strides, dtype.itemsize)).view(dtype)
+
+
+def host_array(tensor: torch.Tensor) -> Array:
+    """Unlike `tensor.numpy()`, it neither keeps the tensor's memory alive nor forbids resizing it."""
+    itemsize = tensor.itemsize
+    strides = tuple([stride * itemsize for stride in tensor.stride()])
+    return _array_at(tensor.data_ptr() or itemsize, tuple(tensor.shape), strides, dtype_of(tensor.dtype))
+
+
+def model_of(shape: tuple[int, ...], strides: Strides, dtype: DType) -> Array:
+    """An array that shows a layout and must not be read."""
+    return _array_at(dtype.itemsize, shape, strides, dtype)
+
+
+def borrow(tensor: torch.Tensor) -> Memory:
+    """Its memory, for as long as the caller holds it. On a GPU, that is ordered on PyTorch's current stream."""
+    if tensor.is_cpu:
+        return host_array(tensor)
+    return (_EXCHANGE and _EXCHANGE.borrow(tensor)) or _exchange.borrow(tensor.detach())  # type: ignore[return-value]
+
+
+def describe(array: Memory) -> Hashable:
+    """What a program assumes of an input's layout."""
+    return array.strides, array.flags.aligned if isinstance(array, np.ndarray) else array.is_wide_aligned
+
+
+@contextlib.contextmanager
+def on_current_stream(device: torch.device) -> Iterator[None]:
+    """For a program with no input on the GPU, which would have brought the stream."""
+    _thor.Stream.from_handle(_thor.find_device(str(device)), torch.cuda.current_stream(device).cuda_stream).push()
+    try:
+        yield
+    finally:
+        _thor.Stream.pop()
+
+
+def output_strides(wanted: TensorType) -> Strides:
+    """The layout in which a program stores a result."""
+    itemsize = wanted.dtype.itemsize
+    exact = tuple(max(stride, 1) * itemsize for stride in wanted.strides)
+    return exact if _is_dense(wanted) else layout.dense(wanted.shape, itemsize, wanted.order)
+
+
+def _is_dense(wanted: TensorType) -> bool:
+    return layout.is_dense(wanted.shape, wanted.strides, 1, wanted.order)
+
+
+def output_converter(wanted: TensorType, device: torch.device) -> Callable[[Memory], torch.Tensor]:
+    dtype = torch_dtype(wanted.dtype)
+    allocate = functools.partial(torch.empty_strided, wanted.shape, wanted.strides, dtype=dtype, device=device)
+    if 0 in wanted.shape:
+        return lambda array: allocate()
+    convert: Callable[[Any], torch.Tensor] = torch.from_numpy
+    if device.type != "cpu":
+        convert = _foreign.gpu_converter(torch.empty(0)).for_output()
+    elif wanted.dtype.name in _dtypes.EXTENDED:
+        convert = lambda array: torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)  # noqa: E731
+    repeats = any(stride == 0 and extent > 1 for extent, stride in zip(wanted.shape, wanted.strides, strict=True))
+    return convert if _is_dense(wanted) or repeats else lambda array: allocate().copy_(convert(array))
