@@ -172,6 +172,20 @@ def test_elementary_functions_have_numpys_infinities_and_nans():
         assert not wrong.any(), (name, z[wrong][:3], actual[wrong][:3], expected[wrong][:3])
 
 
+def test_derivatives_hold_on_the_axes_and_at_zero():
+    z = np.array([0, 0.5, -0.5j, 1e-9 + 1e-9j, 0.3 + 0.4j, -2 + 3j])
+    functions = {name: getattr(np, name) for name in ELEMENTARY}
+    functions |= {"divide": lambda z: (z + 1) / (z + 2j), "power": lambda z: (z + 1) ** (z - 1j)}
+    for name, function in functions.items():
+        points = z[1:] if name in ("log", "log2", "log10", "sqrt") else z[4:] if name == "arccosh" else z
+        step = 1e-14 if name in ("log", "log2", "log10", "sqrt") else 1e-6
+        wide = points.astype(np.clongdouble)
+        slope = ((function(wide + step) - function(wide - step)) / (2 * step)).astype(complex)
+        gradient = thor.grad(lambda x, y, f=function: f(x + 1j * y).real.sum(), (0, 1))
+        along, across = interpreted(gradient)(points.real, points.imag)
+        np.testing.assert_allclose(along - 1j * across, slope, rtol=1e-4, atol=1e-8, err_msg=name)
+
+
 def test_kernels_agree_with_numpy(device, rng):
     def function(z, w):
         return np.exp(z) / w, np.sqrt(z) * np.log(w), np.abs(z) ** 2, (z * w.conj()).sum(axis=1), z @ w.T

@@ -25,7 +25,9 @@ def _divide(a: Term, b: Term, c: Term, d: Term) -> Parts:
     ratio = smaller / larger
     scale = 1 / (larger + smaller * ratio)
     real, imaginary = select(is_flat, (a + b * ratio, b - a * ratio), (a * ratio + b, b * ratio - a))
-    return select(_is_zero(c, d), (a / 0, b / 0), (real * scale, imaginary * scale))
+    by_zero = _is_zero(c, d)
+    zero = where(by_zero, 0, a.constant(1))  # Elsewhere it is one, or the unused quotient's derivative would be NaN.
+    return select(by_zero, (a / zero, b / zero), (real * scale, imaginary * scale))
 
 
 def _one(model: Term) -> Parts:

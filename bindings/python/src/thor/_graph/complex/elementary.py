@@ -1,6 +1,7 @@
 """The elementary functions of `x + iy`, with the branch cuts and special values of C and the array API standard.
 
 A special value replaces a formula's only where that is not finite, so the derivative is the formula's everywhere else.
+For the same reason a branch that is not taken gets an argument at which its derivative is finite.
 The inverse functions and `tanh` follow Kahan, "Branch cuts for complex elementary functions" (1987).
 """
 
@@ -113,20 +114,24 @@ def sqrt(x: Term, y: Term) -> Parts:
 
 def _log_modulus(x: Term, y: Term) -> Term:
     modulus, root = _rescaled(x, y)
-    return apply("log", modulus) - where(
-        root < 1, -2 * _LN2, where(root > 1, -2 * math.log(_epsilon(x)), x.constant(0))
-    )
+    excess = where(root < 1, -2 * _LN2, where(root > 1, -2 * math.log(_epsilon(x)), x.constant(0)))
+    return apply("log", modulus) - excess
+
+
+def _logarithm(x: Term, y: Term, excess: Term) -> Parts:
+    """`excess` is the squared modulus less one, which keeps the digits that the modulus loses near the unit circle."""
+    is_near = abs(excess) < 0.75
+    real = where(is_near, 0.5 * apply("log1p", where(is_near, excess, 0)), _log_modulus(x, y))
+    return real, apply("atan2", y, x)
 
 
 def log(x: Term, y: Term) -> Parts:
     larger, smaller = select(abs(x) < abs(y), (y, x), (x, y))
-    excess = (larger - 1) * (larger + 1) + smaller * smaller
-    return where(abs(excess) < 0.75, 0.5 * apply("log1p", excess), _log_modulus(x, y)), apply("atan2", y, x)
+    return _logarithm(x, y, (larger - 1) * (larger + 1) + smaller * smaller)
 
 
 def log1p(x: Term, y: Term) -> Parts:
-    excess = x * (2 + x) + y * y
-    return where(abs(excess) < 0.75, 0.5 * apply("log1p", excess), _log_modulus(1 + x, y)), apply("atan2", y, 1 + x)
+    return _logarithm(1 + x, y, x * (2 + x) + y * y)
 
 
 def log2(x: Term, y: Term) -> Parts:
@@ -150,7 +155,7 @@ def _arcsine(x: Term, y: Term) -> tuple[Term, Term, Term]:
     is_far, is_on_axis = _is_far(x, y), x.equals(0) & is_nan(y)
     sine = apply("atan2", x, where(is_far, abs(y), a * c - b * d))
     cosine = where(is_far, 1, x.constant(2)) * apply("atan2", *select(is_far, (abs(y), x), (a, c)))
-    imaginary = where(is_far, (_log_modulus(x, y) + _LN2) * _sign(y), apply("asinh", a * d - b * c))
+    imaginary = where(is_far, (_log_modulus(where(is_far, x, 1), y) + _LN2) * _sign(y), apply("asinh", a * d - b * c))
     return where(is_on_axis, x, sine), where(is_on_axis, math.pi / 2, cosine), imaginary
 
 
@@ -175,9 +180,10 @@ def atanh(x: Term, y: Term) -> Parts:
     at_pole = 0.5 * (apply("log", apply("hypot", 1 + right, y)) - apply("log", distance))
     real = where(distance < 0.5, at_pole, 0.25 * apply("log1p", 4 * right / ((1 - right) * (1 - right) + y * y)))
     angle = 0.5 * apply("atan2", 2 * y, (1 - right) * (1 + right) - y * y)
-    half = apply("hypot", x * 0.5, y * 0.5)
+    is_far = _is_far(x, y)
+    half = apply("hypot", where(is_far, x * 0.5, 1), y * 0.5)
     far = where(is_infinite(half), 0, right * 0.25 / half / half), where(is_nan(y), y, math.pi / 2 * _sign(y))
-    real, imaginary = select(_is_far(x, y) & ~is_nan(half), far, (real, angle))
+    real, imaginary = select(is_far & ~is_nan(half), far, (real, angle))
     return where(x.equals(0) & is_nan(y), x, real * _sign(x)), imaginary
 
 
