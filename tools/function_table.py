@@ -35,8 +35,8 @@ FAMILIES = {
     "Statistics": ("statistics", "quantiles"),
     "Sampled functions and polynomials": ("calculus", "polynomials"),
     "[Products](contractions.md)": ("products", "einsum"),
-    "Linear algebra": ("linalg",),
-    "Fourier transforms": ("fft",),
+    "Linear algebra": ("decompositions", "matrices", "norms"),
+    "Fourier transforms": ("fourier",),
     "Shapes and dtypes": ("inspection",),
     "Methods and attributes of arrays": ("tensor",),
 }
@@ -73,14 +73,12 @@ def _numpy_names() -> dict[int, list[str]]:
 
 
 def _thor_functions() -> dict[str, Any]:
-    modules = {
-        "thor": thor,
-        **{f"thor.{name}": getattr(thor, name) for name in ("linalg", "fft") if hasattr(thor, name)},
-    }
+    modules = {"thor": thor, "thor.linalg": thor.linalg, "thor.fft": thor.fft}
     found = {f"{prefix}.{name}": getattr(module, name) for prefix, module in modules.items() for name in module.__all__}
-    homes = ("thor._ops.", "thor.linalg", "thor.fft")
     return {
-        name: value for name, value in found.items() if inspect.isfunction(value) and value.__module__.startswith(homes)
+        name: value
+        for name, value in found.items()
+        if inspect.isfunction(value) and value.__module__.startswith("thor._ops.")
     }
 
 

@@ -10,7 +10,7 @@ from math import e, inf, nan, pi
 
 import numpy as _np
 
-from thor import _dtypes, _thor, nn
+from thor import _dtypes, _standard, _thor, nn
 from thor._array.tensor import Tensor
 from thor._info import build_info, devices, stats
 from thor._jit import jit
@@ -105,7 +105,7 @@ from thor._ops.elementwise import (
     where,
 )
 from thor._ops.indexing import take, take_along_axis
-from thor._ops.inspection import can_cast, finfo, iinfo, isdtype, result_type
+from thor._ops.inspection import broadcast_shapes, can_cast, finfo, iinfo, isdtype, result_type
 from thor._ops.joining import concat, diff, repeat, roll, stack, tile
 from thor._ops.masks import nonzero
 from thor._ops.parts import imag, real
@@ -143,6 +143,8 @@ from thor._spec import spec
 from thor._streams import Event, Stream
 
 __version__: str = _thor.version
+__array_api_version__ = _standard.VERSIONS[-1]
+__array_namespace_info__ = _standard.NamespaceInfo
 
 newaxis = None
 bool = _np.dtype("bool")
@@ -171,15 +173,19 @@ _LATE_NAMES = {
     "torch_fallbacks": "_torch.report",
     "vmap": "_transforms.vmap",
 }
+#: The public modules that are imported on first use.
+_LATE_MODULES = ("fft", "linalg")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LATE_NAMES})
+    return sorted({*globals(), *_LATE_NAMES, *_LATE_MODULES})
 
 
 def __getattr__(name: str) -> _typing.Any:
     if name in _LATE_NAMES:
         return globals().setdefault(name, getattr(_importlib.import_module(f"thor.{_LATE_NAMES[name]}"), name))
+    if name in _LATE_MODULES:
+        return _importlib.import_module(f"thor.{name}")
     if name in _dtypes.EXTENDED:  # Importing ml_dtypes would double the cost of importing Thor.
         return _dtypes.extended(name)
     if not name.startswith("_") and callable(getattr(_np, name, None)):
@@ -217,6 +223,7 @@ __all__ = [
     "bitwise_xor",
     "bool",
     "broadcast_arrays",
+    "broadcast_shapes",
     "broadcast_to",
     "build_info",
     "can_cast",
@@ -248,6 +255,7 @@ __all__ = [
     "expand_dims",
     "expm1",
     "eye",
+    "fft",
     "finfo",
     "flip",
     "float16",
@@ -278,6 +286,7 @@ __all__ = [
     "jvp",
     "less",
     "less_equal",
+    "linalg",
     "linspace",
     "log",
     "log1p",

@@ -25,6 +25,10 @@ LATE_FAMILIES = [
     "calculus",
     "polynomials",
     "sets",
+    "decompositions",
+    "matrices",
+    "norms",
+    "fourier",
 ]
 
 

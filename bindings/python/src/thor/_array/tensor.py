@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from thor import _dtypes, _exchange, _host_dlpack, _thor
+from thor import _dtypes, _exchange, _host_dlpack, _standard, _thor
 from thor._array import memory
 from thor._array.dispatch import IMPLEMENTATIONS
 from thor._array.storage import Storage
@@ -191,6 +191,7 @@ class Tensor(Storage):
         return self.to(device, stream=stream)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
+        _standard.check_version(api_version)
         return sys.modules["thor"]
 
     @entry_point

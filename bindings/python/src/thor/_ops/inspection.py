@@ -14,6 +14,7 @@ from thor._array.tensor import Tensor
 from thor._array.weak_float import WeakFloat
 from thor._dtypes import DType
 from thor._errors import entry_point
+from thor._graph.node import Shape
 
 
 def _dtype_or_number(value: Any) -> Any:
@@ -36,15 +37,31 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
     return bool(np.can_cast(_dtype_or_number(from_), _dtype_or_number(to), casting))
 
 
+class FloatInfo:
+    """NumPy's `finfo`, but with Python's floats, as the standard asks."""
+
+    def __init__(self, limits: Any) -> None:
+        self._limits = limits
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        value = getattr(self._limits, name)
+        return float(value) if type(value) is self._limits.dtype.type else value
+
+    def __repr__(self) -> str:
+        return repr(self._limits)
+
+
 @entry_point
-def finfo(type: Any, /) -> Any:
-    """The limits of a floating-point dtype."""
+def finfo(type: Any, /) -> FloatInfo:
+    """The limits of a floating-point dtype, or of a complex one's parts: `bits`, `eps`, `max`, `min` and so on."""
     dtype = np.dtype(_dtype_or_number(type))
     if dtype.name not in _dtypes.EXTENDED:
-        return np.finfo(dtype)
+        return FloatInfo(np.finfo(dtype))
     import ml_dtypes
 
-    return ml_dtypes.finfo(dtype)
+    return FloatInfo(ml_dtypes.finfo(dtype))
 
 
 @entry_point
@@ -61,6 +78,15 @@ def isdtype(dtype: Any, kind: Any) -> bool:
     if not isinstance(kind, str):
         return bool(np.dtype(dtype) == np.dtype(kind))
     return bool(np.isdtype(_dtypes.widened(np.dtype(dtype)), kind))
+
+
+@entry_point
+def broadcast_shapes(*shapes: Any) -> Shape:
+    """The shape that arrays of `shapes` broadcast to."""
+    shape = convert.broadcast_shapes([convert.as_shape(shape, "broadcast_shapes") for shape in shapes])
+    if shape is None:
+        raise ValueError(f"broadcast_shapes: {', '.join(map(str, shapes))} cannot be broadcast to a single shape.")
+    return shape
 
 
 @implements(np.may_share_memory)

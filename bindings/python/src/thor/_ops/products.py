@@ -180,10 +180,11 @@ def _outer(a: Any, b: Any, out: Any = None) -> Tensor:
 
 
 @implements(np.linalg.outer)
-def _vector_outer(a: Any, b: Any, /) -> Tensor:
-    if np.ndim(a) != 1 or np.ndim(b) != 1:
-        raise ValueError(f"linalg.outer: takes two vectors, not {listing([a, b])}. np.outer flattens its operands.")
-    return _outer(a, b)
+def outer(x1: Any, x2: Any, /) -> Tensor:
+    """The matrix of the products of each element of the vector `x1` with each of the vector `x2`."""
+    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+        raise ValueError(f"linalg.outer: takes two vectors, not {listing([x1, x2])}. np.outer flattens its operands.")
+    return _outer(x1, x2)
 
 
 implements(np.linalg.matmul)(matmul)
