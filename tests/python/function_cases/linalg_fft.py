@@ -43,7 +43,7 @@ CASES = [
         "xp.fft.fft(x), xp.fft.ifft(x, n=3, axis=0, norm='ortho')",
         "xp.fft.rfft(x, n=6), xp.fft.ihfft(x)",
         "xp.fft.irfft(x, n=5, norm='forward'), xp.fft.hfft(x)",
-        "xp.fft.fftn(x), xp.fft.ifftn(x, s=(2, 5), axes=(-1, 0)), xp.fft.irfftn(x)",
+        "xp.fft.fftn(x), xp.fft.ifftn(x[None], s=(2, 5), axes=(-1, 0)), xp.fft.irfftn(x)",
         "np.fft.fft2(x), np.fft.ifft2(x), np.fft.irfft2(x, (3, 3))",
         "xp.fft.rfftn(x), np.fft.rfft2(x)",
         dtypes=SOLVABLE,

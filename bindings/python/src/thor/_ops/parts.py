@@ -39,7 +39,7 @@ def imag(x: Any, /) -> Tensor:
 
 @implements(np.angle)
 def _angle(z: Any, deg: bool = False) -> Any:
-    angle = np.arctan2(imag(z), real(z))
+    angle = np.arctan2(imag(z) if np.iscomplexobj(z) else 0, real(z))
     return angle * (180 / np.pi) if deg else angle
 
 
