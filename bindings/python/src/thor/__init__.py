@@ -172,9 +172,10 @@ _LATE_NAMES = {
     **dict.fromkeys(("custom_vjp", "stop_gradient"), "_transforms.custom"),
     "torch_fallbacks": "_torch.report",
     "vmap": "_transforms.vmap",
+    **dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "_control.functions"),
 }
 #: The public modules that are imported on first use.
-_LATE_MODULES = ("fft", "linalg")
+_LATE_MODULES = ("fft", "linalg", "random")
 
 
 def __dir__() -> list[str]:
@@ -232,6 +233,7 @@ __all__ = [
     "complex64",
     "complex128",
     "concat",
+    "cond",
     "conj",
     "copysign",
     "cos",
@@ -263,6 +265,7 @@ __all__ = [
     "float64",
     "floor",
     "floor_divide",
+    "fori_loop",
     "from_dlpack",
     "full",
     "full_like",
@@ -331,6 +334,7 @@ __all__ = [
     "roll",
     "round",
     "rsqrt",
+    "scan",
     "scatter_add",
     "searchsorted",
     "segment_sum",
@@ -376,6 +380,7 @@ __all__ = [
     "vjp",
     "vmap",
     "where",
+    "while_loop",
     "zeros",
     "zeros_like",
 ]

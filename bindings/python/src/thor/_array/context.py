@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 class _Context(threading.local):
     trace: Trace | None = None
+    #: The serial at which the innermost body of a branch or a loop began, if one is being traced.
+    body_start = -1
 
 
 context = _Context()

@@ -11,8 +11,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from thor._array import steps
+from thor._array.context import context
 from thor._array.steps import Pick, Step, Windows
 from thor._dtypes import DType
+from thor._errors import TracingError
 from thor._graph import node as nodes
 from thor._graph import strides as layout
 from thor._graph.node import FIXED, Coordinates, Memory, Node, Shape
@@ -33,6 +35,7 @@ class Storage:
         "_parent",
         "_picks",
         "_seen",
+        "_serial",
         "_step",
         "_strides",
         "_writeable",
@@ -44,6 +47,7 @@ class Storage:
 
     def __init__(self, node: Node, order: Order | None = None, is_scalar: bool = False) -> None:
         self._node = node
+        self._serial = next(nodes.serials)
         self._base: Storage | None = None
         #: What NumPy's would be; `None` is row-major.
         self._strides = None if order is None else layout.dense(node.shape, node.dtype.itemsize, order)
@@ -121,6 +125,11 @@ class Storage:
         """Replaces every element. `contents` has this shape and dtype."""
         if not self._writeable:
             raise ValueError(f"{operation}: the destination, {self.dtype} {self.shape}, is read-only. Copy it first.")
+        if self._root._serial < context.body_start:
+            raise TracingError(
+                f"{operation}: the body of a cond or a loop cannot change an array from outside it, {self.dtype} "
+                f"{self._root.shape}. Pass it as an operand or in the carry, and return it."
+            )
         if 0 in self.shape:
             return
         view: Storage = self
