@@ -173,6 +173,7 @@ _LATE_NAMES = {
     "torch_fallbacks": "_torch.report",
     "vmap": "_transforms.vmap",
     **dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "_control.functions"),
+    **dict.fromkeys(("export", "load"), "_export"),
 }
 #: The public modules that are imported on first use.
 _LATE_MODULES = ("fft", "linalg", "random")
@@ -256,6 +257,7 @@ __all__ = [
     "exp2",
     "expand_dims",
     "expm1",
+    "export",
     "eye",
     "fft",
     "finfo",
@@ -291,6 +293,7 @@ __all__ = [
     "less_equal",
     "linalg",
     "linspace",
+    "load",
     "log",
     "log1p",
     "log2",

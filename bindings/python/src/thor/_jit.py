@@ -15,7 +15,8 @@ from thor import _host, _thor
 from thor._errors import entry_point
 from thor._graph import transfer
 from thor._graph.lowering import Lowered
-from thor._graph.node import Memory
+from thor._graph.node import Memory, Source
+from thor._spec import require_sizes
 from thor._tracing.recording import Call, Recording
 from thor._tracing.results import Recipe
 
@@ -50,6 +51,8 @@ class BoundJitted(functools.partial[Any]):
 class Tracer:
     """The Python side of one jitted function."""
 
+    recording = Recording
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -68,6 +71,10 @@ class Tracer:
         self._lock, self._lock_owner = threading.RLock(), os.getpid()
         self._has_warned = False
 
+    def like(self, function: Callable[..., Any], static_argnames: Iterable[str]) -> Tracer:
+        """One for another function, with this one's options."""
+        return type(self)(function, self.device, self.fast_math, static_argnames)
+
     def wrap(self) -> _thor.Jitted:
         jitted = _thor.Jitted(self)
         functools.update_wrapper(jitted, self.function, updated=("__dict__",) * inspect.isfunction(self.function))
@@ -80,19 +87,23 @@ class Tracer:
 
         The default is the architecture of the GPU that the arrays are on, or else `"cpu"`.
         """
-        with Recording(self._call(list(args), kwargs, allows_specs=True)) as recording:
+        require_sizes((args, kwargs))
+        with self.recording(self._call(list(args), kwargs, allows_specs=True)) as recording:
             recording.run(self.device)
             target = _thor.find_device(recording.choose_device(None)).target if target is None else target
             graph = recording.lower(on_host=not target.startswith("sm_")).graph
         return _thor.make_plan(graph, target, self.fast_math)
 
     def lower(self, args: list[Any], kwargs: dict[str, Any]) -> Lowered:
-        with Recording(self._call(args, kwargs, allows_specs=True)) as recording:
+        with self.recording(self._call(args, kwargs, allows_specs=True)) as recording:
             recording.run(self.device)
             return recording.lower(on_host=True)
 
     def load(self, lowered: Lowered, device: str, stays: list[bool]) -> _thor.Program:
         return lowered.load(device, self.fast_math, stays)
+
+    def constant(self, source: Source, device: str) -> Memory:
+        return transfer.as_constant(source, device)
 
     def _call(self, args: list[Any], kwargs: dict[str, Any], allows_specs: bool) -> Call:
         return Call(self.function, args, kwargs, {*self.static_positions, *self.static_names}, allows_specs)
@@ -108,7 +119,7 @@ class Tracer:
         return Traced(
             program=self.load(lowered, device, recording.stays) if computes else None,
             sources=[numbers[source] for source in lowered.sources],
-            constants=[transfer.as_constant(source, device) for source in constants],
+            constants=[self.constant(source, device) for source in constants],
             result=recording.results.recipe,
             written=[argument.operand for argument in recording.written],
             pinned=[argument.operand for argument in trace.arguments if argument.is_pinned],
@@ -122,7 +133,7 @@ class Tracer:
 
     @entry_point
     def specialize(self, args: list[Any], kwargs: dict[str, Any]) -> Traced:
-        with Recording(self._call(args, kwargs, allows_specs=False)) as recording:
+        with self.recording(self._call(args, kwargs, allows_specs=False)) as recording:
             recording.run(self.device)
             traced = self._compile(recording)
         if not traced.reusable and not self._has_warned:

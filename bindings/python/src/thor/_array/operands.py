@@ -20,14 +20,15 @@ from thor._errors import TracingError, describe, listing, unsupported
 from thor._graph import node as nodes
 from thor._graph import strides as layout
 from thor._graph import transfer
+from thor._graph.extent import Extent, as_size
 from thor._graph.node import Memory, Node, Shape, Source
 from thor._graph.strides import Order
 
 #: Python's numbers are weak: they take the dtype of the arrays that they meet.
 Operand: TypeAlias = "Tensor | WeakFloat | int | float | complex"
 
-SYMBOLIC = (Tensor, WeakFloat, StandIn)
-_OPERAND_TYPES = (Tensor, float, int, WeakFloat, complex)
+SYMBOLIC = (Tensor, WeakFloat, StandIn, Extent)
+_OPERAND_TYPES = (Tensor, float, int, WeakFloat, complex, Extent)
 
 
 def as_operand(value: Any, operation: str) -> Operand:
@@ -42,6 +43,8 @@ def as_tensor(value: Any, operation: str) -> Tensor:
         return value
     if type(value) is WeakFloat:
         return Tensor(value._node, is_scalar=True)
+    if type(value) is Extent:
+        return Tensor(nodes.constant(value, _dtypes.INT64), is_scalar=True)  # type: ignore[arg-type]
     if isinstance(value, (list, tuple)) and holds_symbolic(value):
         return IMPLEMENTATIONS[np.stack](value)  # type: ignore[no-any-return]
     check_array_type(value, operation)
@@ -90,7 +93,7 @@ def as_node(operand: Operand, dtype: DType, shape: Shape, operation: str) -> Nod
 
 
 def weak_type(number: Operand) -> type:
-    return float if type(number) is WeakFloat else type(number)
+    return number.__class__  # A `WeakFloat` says that it is a float, and an `Extent` an int.
 
 
 def result_dtype(operands: Sequence[Operand], operation: str) -> DType:
@@ -183,7 +186,7 @@ def as_axes(axes: Any, rank: int, operation: str, subject: Any) -> tuple[int, ..
 def as_integers(value: Any) -> tuple[int, ...]:
     """One integer, or a sequence of them."""
     is_sequence = isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
-    return tuple(map(operator.index, value)) if is_sequence else (operator.index(value),)
+    return tuple(map(as_size, value)) if is_sequence else (as_size(value),)
 
 
 def as_shape(value: Any, operation: str) -> Shape:

@@ -13,6 +13,7 @@ from thor._array.dispatch import IMPLEMENTATIONS
 from thor._dtypes import FLOAT64, Array
 from thor._errors import entry_point
 from thor._graph import node as nodes
+from thor._graph.extent import Extent
 from thor._graph.node import Node
 
 Method = Callable[..., Any]
@@ -118,6 +119,14 @@ class WeakFloat:
 
 
 _NUMBERS = (WeakFloat, float, int, bool)
+
+
+def _of_extent(size: Any) -> WeakFloat:
+    """It has no value while tracing: `pin` refuses."""
+    return WeakFloat(nodes.constant(size, FLOAT64), math.nan)
+
+
+IMPLEMENTATIONS[Extent] = _of_extent
 
 
 def _lift(number: Any) -> WeakFloat:

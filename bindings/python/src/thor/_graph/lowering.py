@@ -79,6 +79,10 @@ class Placement(NamedTuple):
 
 def place(source: Source, on_host: bool) -> Placement:
     array = source.array
+    if source.row_major and not isinstance(array, _thor.GpuArray):
+        usable = source.abstract or (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative)
+        passing = _thor.Passing.pointer if on_host else _thor.Passing.aligned_pointer
+        return Placement(layout.dense(array.shape, 1), passing, not usable)
     if source.by_value:
         return Placement((), _thor.Passing.by_value, False)
     if source.abstract:

@@ -16,6 +16,7 @@ import numpy as np
 
 from thor import _dtypes
 from thor._dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT32, INT64, Array, DType, is_complex
+from thor._graph.extent import Extent, refuse
 from thor._thor import GpuArray
 
 Shape: TypeAlias = tuple[int, ...]
@@ -44,6 +45,8 @@ class Source:
     abstract = False
     #: Whether a run must work on a private copy.
     isolated = False
+    #: Whether kernels must see it row-major, so that one with other strides on the host is copied.
+    row_major = False
 
     def __init__(self, array: Memory) -> None:
         self.array = array
@@ -51,6 +54,20 @@ class Source:
     def read(self) -> Memory:
         """The contents, for a computation that happens now."""
         return self.array
+
+
+class SizeSource(Source):
+    """A number that depends on named dimensions, which a loaded program works out for each call."""
+
+    __slots__ = ("size",)
+    by_value = varying = True
+
+    def __init__(self, size: Extent) -> None:
+        super().__init__(np.empty(()))
+        self.size = size
+
+    def read(self) -> Memory:
+        refuse("A Python float", self.size)
 
 
 class Node:
@@ -70,6 +87,8 @@ class Node:
                 self.varying = True
             if operand.gpu:
                 self.gpu = common_gpu((self.gpu, operand.gpu))
+        if not self.varying and Extent in map(type, shape):
+            self.varying = True
 
     def settle(self, source: Source) -> None:
         """Replaces the expression by its computed value, which frees everything behind it."""
@@ -156,6 +175,8 @@ def beside(node: Node, operand: Node) -> Node:
 
 
 def constant(value: complex, dtype: DType, shape: Shape = (), operation: str = "constant") -> Node:
+    if type(value) is Extent:
+        return broadcast(cast(read(SizeSource(value), _dtypes.part_of(dtype)), dtype), shape)
     if is_complex(dtype):
         return pair(*(constant(part, _dtypes.part_of(dtype), shape) for part in (value.real, value.imag)))
     if isinstance(value, complex) and dtype is not BOOL:
@@ -265,7 +286,7 @@ def flatten(node: Node) -> Node:
 
 
 def concat(pieces: Sequence[Node], axis: int) -> Node:
-    pieces = [piece for piece in pieces if piece.shape[axis] > 0] or pieces[:1]
+    pieces = [piece for piece in pieces if piece.shape[axis] != 0] or pieces[:1]
     first = pieces[0]
     if len(pieces) == 1:
         return first

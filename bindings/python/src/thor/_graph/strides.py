@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from thor._graph.extent import typical
 from thor._graph.node import Shape
 
 Strides: TypeAlias = tuple[int, ...]
@@ -36,13 +37,13 @@ def copy_order(shape: Shape, strides: Strides, itemsize: int, order: str = "K") 
         return range(rank)
     if order == "F" or is_dense(shape, strides, itemsize, column_major(rank)):
         return column_major(rank)
-    return range(rank) if order == "A" else sorted(range(rank), key=lambda axis: -abs(strides[axis]))
+    return range(rank) if order == "A" else sorted(range(rank), key=lambda axis: -abs(typical(strides[axis])))
 
 
 def common_order(rank: int, operands: Sequence[tuple[Shape, Strides]]) -> Order:
     """The layout of a ufunc's result: the operands' own where they agree, and row-major where they do not."""
     table = [
-        [0] * (rank - len(shape)) + [abs(stride) * (extent != 1) for extent, stride in zip(shape, strides, strict=True)]
+        [0] * (rank - len(shape)) + [abs(typical(step)) * (n != 1) for n, step in zip(shape, strides, strict=True)]
         for shape, strides in operands
     ]
     inner_first: list[int] = []

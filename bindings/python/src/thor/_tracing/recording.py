@@ -45,6 +45,8 @@ class _Static:
 class Recording:
     """A context, which on exit lets go of the caller's arrays."""
 
+    is_trace = True  #: Whether it runs the user's code, and so counts in `stats`.
+
     def __init__(self, call: Call) -> None:
         self.trace = Trace(call.function)
         self.types: list[type] = []
@@ -68,10 +70,12 @@ class Recording:
         passed = [argument for argument in trace.arguments if not argument.by_value]
         passed_gpu = common_gpu(argument.node.gpu for argument in passed)
 
+        if self.is_trace:
+            _thor.count_trace()
         with Captures(trace, call.function, self._statics) as self.captures, trace.active():
             statics = self.captures.statics
             args, kwargs = _nest.map_leaves(lambda x: statics[x.number] if type(x) is _Static else x, (args, kwargs))
-            returned = self.captures.function(*args, **kwargs)
+            returned = self.invoke(args, kwargs)
             # Results are like the arrays that were passed; with none, like those captured.
             models = passed or ([] if device == "cpu" else trace.arguments)
             model = next((argument for argument in models if argument.node.gpu), None)
@@ -85,6 +89,9 @@ class Recording:
         used += [node for argument in self.written for node in (argument.node, argument.tensor._node)]
         self._inputs_gpu = common_gpu([passed_gpu, *(node.gpu for node in used)])
         self._usual_gpu = model.node.gpu if model else None
+
+    def invoke(self, args: Any, kwargs: Any) -> Any:
+        return self.captures.function(*args, **kwargs)
 
     def choose_device(self, requested: str | None) -> str:
         if requested is None:

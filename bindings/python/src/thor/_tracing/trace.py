@@ -54,7 +54,6 @@ class Trace:
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        _thor.count_trace()
         with numpy_patch.installed():
             outer, context.trace = context.trace, self
             _thor.set_tracing(True)
@@ -74,7 +73,7 @@ class Trace:
         return self._add(np.array(value), dtype, by_value=True).tensor
 
     def add_spec(self, spec: Spec) -> Tensor:
-        return self._add(np.broadcast_to(np.zeros((), spec.dtype), spec.shape), spec.dtype, abstract=True).tensor
+        return self._add(spec.outline(), spec.dtype, abstract=True).tensor
 
     def add_array(self, value: Any) -> Tensor:
         convert.check_array_type(value, "jit")

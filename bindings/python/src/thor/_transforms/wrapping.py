@@ -43,7 +43,7 @@ def jit_like(model: Any, function: Callable[..., Any], has_same_parameters: bool
     if not isinstance(inner, Tracer):
         return Tracer(function).wrap()
     static_names = inner.static_names if has_same_parameters and type(model) is _thor.Jitted else ()
-    return type(inner)(function, inner.device, inner.fast_math, static_names).wrap()
+    return inner.like(function, static_names).wrap()
 
 
 def _jitted(transformation: Transformation, function: Callable[..., Any], *options: Any) -> _thor.Jitted:

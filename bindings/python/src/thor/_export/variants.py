@@ -1,0 +1,111 @@
+"""The search for every kernel that some size of a program's named dimensions selects.
+
+A kernel changes with thresholds on sizes and with their remainders, and a contraction's with an estimate of cycles that
+depends on both. Nothing lists the outcomes, so the planner is asked: at every small size, along a ladder of large ones,
+between neighbours that differ, around each find, and at random until that has long found nothing.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+Point: TypeAlias = tuple[int, ...]
+#: The sources that the dimensions select at these sizes, or `None` if the program cannot run there.
+Probe: TypeAlias = Callable[[Point], "frozenset[str] | None"]
+
+_DENSE = 64
+_LARGEST_BITS = 42
+#: The other dimensions' sizes while one is swept.
+_BASES = (1, 67, 1024)
+_GRANULES = (1, 1, 1, 2, 3, 4, 6, 8, 12, 16, 32, 48, 64, 128, 256, 1024)
+#: For each dimension, how many random sizes in a row must find nothing.
+_PATIENCE = 300
+
+
+def find_sources(count: int, probe: Probe) -> set[str]:
+    """`count` is the number of dimensions."""
+    search = _Search(probe)
+    if count == 0:
+        search.visit(())
+        return search.sources
+    limits = [0] * count
+    for axis, base in itertools.product(range(count), _BASES):
+        limits[axis] = max(limits[axis], search.sweep((base,) * count, axis))
+    generator, quiet = random.Random(0), 0
+    while search.finds or quiet < _PATIENCE * count:
+        if search.finds:
+            quiet = 0
+            for point in _neighbours(search.finds.pop()):
+                search.visit(point)
+        else:
+            quiet += 1
+            search.visit(tuple(_random_size(generator, limit) for limit in limits))
+    return search.sources
+
+
+class _Search:
+    def __init__(self, probe: Probe) -> None:
+        self.sources: set[str] = set()
+        self.finds: list[Point] = []  #: Points that gave a new source, and whose neighbours are yet to be seen.
+        self._probe = probe
+        #: Sets of hashes, which take less room than the sources.
+        self._outcomes: dict[Point, frozenset[int] | None] = {}
+        self._bisected: set[tuple[int, frozenset[int]]] = set()
+
+    def visit(self, point: Point) -> frozenset[int] | None:
+        if point not in self._outcomes:
+            sources = self._probe(point)
+            self._outcomes[point] = None if sources is None else frozenset(map(hash, sources))
+            if sources is not None and not sources <= self.sources:
+                self.sources |= sources
+                self.finds.append(point)
+        return self._outcomes[point]
+
+    def sweep(self, base: Point, axis: int) -> int:
+        """Returns the power of two beyond which this dimension cannot run."""
+        for size in range(1, _DENSE + 1):
+            self.visit(_moved(base, axis, size))
+        limit = 0
+        for bits in range(_DENSE.bit_length() - 1, _LARGEST_BITS):
+            for remainder in (0, 1):
+                self._bisect(base, axis, 2**bits + remainder, 2 ** (bits + 1) + remainder)
+            if self.visit(_moved(base, axis, 2**bits)) is not None:
+                limit = bits + 1
+        return limit
+
+    def _bisect(self, base: Point, axis: int, low: int, high: int) -> None:
+        """Two thresholds that lie close together have a kernel between them. Each kind of change is followed once."""
+        first, last = (self.visit(_moved(base, axis, size)) for size in (low, high))
+        if first is None or last is None or first == last or (axis, first ^ last) in self._bisected:
+            return
+        self._bisected.add((axis, first ^ last))
+        while high - low > 1:
+            middle = (low + high) // 2
+            between = self.visit(_moved(base, axis, middle))
+            if between not in (first, last):
+                self._bisect(base, axis, low, middle)
+                self._bisect(base, axis, middle, high)
+                return
+            low, high = (middle, high) if between == first else (low, middle)
+
+
+def _moved(point: Point, axis: int, size: int) -> Point:
+    return (*point[:axis], size, *point[axis + 1 :])
+
+
+def _neighbours(point: Point) -> Iterator[Point]:
+    for axis, size in enumerate(point):
+        rounded = (math.ceil(size / granule) * granule for granule in set(_GRANULES))
+        for other in {size - 1, size + 1, size // 2, size * 2, *rounded, *range(1, 6)} - {0}:
+            yield _moved(point, axis, other)
+
+
+def _random_size(generator: random.Random, limit: int) -> int:
+    """Every order of magnitude occurs, the small ones most, since they have most thresholds."""
+    size = 2 ** (max(limit, _DENSE.bit_length()) * generator.random() ** 2)
+    granule = generator.choice([granule for granule in _GRANULES if granule <= size])
+    return int(size) // granule * granule
