@@ -26,10 +26,17 @@ def is_jax_type(kind: type) -> bool:
     return kind.__module__.partition(".")[0] in ("jax", "jaxlib")
 
 
+def needs_gradient(value: Any) -> bool:
+    return is_torch_type(type(value)) and value.requires_grad and sys.modules["torch"].is_grad_enabled()
+
+
 def plain_torch_tensor(value: Any) -> Any:
     """`value`, with nothing to it but its memory."""
-    if value.requires_grad and sys.modules["torch"].is_grad_enabled():
-        raise TypeError("Thor cannot record gradients for a PyTorch tensor. Use .detach() or torch.no_grad().")
+    if needs_gradient(value):
+        raise TypeError(
+            "Thor records gradients only for a PyTorch tensor that a jitted function takes or captures. "
+            "Use thor.jit, .detach() or torch.no_grad()."
+        )
     return value.detach().resolve_neg()
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from thor import _dtypes, _exchange, _host_dlpack, _thor
 from thor._array import memory, native
 from thor._array import operands as convert
 from thor._array.tensor import Tensor
-from thor._dtypes import Array
+from thor._dtypes import Array, DType
+from thor._errors import Function
 from thor._exchange import is_torch_type
 from thor._graph import transfer
 from thor._graph.node import Memory
@@ -34,6 +35,8 @@ def borrow(value: Any) -> Memory:
         return value
     if type(value) is Tensor:
         return memory.memory_of(value)
+    if _exchange.needs_gradient(value):  # The caller records it.
+        value = value.detach()
     return _exchange.borrow(value) or _as_numpy(value)
 
 
@@ -50,6 +53,16 @@ def _as_numpy(value: Any) -> Array:
     return value.view(integers).numpy().view(_dtypes.extended(name))  # type: ignore[no-any-return]
 
 
+def outside_dynamo(function: Function) -> Function:
+    """After a break in its graph, `torch.compile` would compile each Python function that a call leads to."""
+
+    @functools.wraps(function)
+    def run(*args: Any) -> Any:
+        return (sys.modules["torch"].compiler.disable(function) if "torch._dynamo" in sys.modules else function)(*args)
+
+    return cast(Function, run)
+
+
 def before_write(value: Any) -> None:
     """Prepares for a write to the memory that `borrow` gave."""
     if type(value) is Tensor:
@@ -62,16 +75,17 @@ class Converter(NamedTuple):
     """Turns results into the kind of array that the caller passed."""
 
     convert: Callable[[Memory], Any]
-    #: Gives what to use for one whole output instead, which can be native code.
-    for_output: Callable[[], Callable[[Any], Any]]
+    #: Gives what to use for one whole output of a dtype instead, which can be native code.
+    for_output: Callable[[DType], Callable[[Any], Any]]
+    is_torch: bool = False
 
 
 def host_converter(arguments: list[Any]) -> Converter | None:
     for argument in arguments:
         if type(argument) is Tensor:
-            return Converter(_to_tensor, _thor.TensorMaker)
+            return _TO_TENSORS
         if is_torch_type(type(argument)):
-            return Converter(_to_torch, lambda: _to_torch)
+            return Converter(_to_torch, _torch_maker, is_torch=True)
     return None
 
 
@@ -84,9 +98,12 @@ def gpu_converter(model: Any) -> Converter:
     elif from_dlpack is not None:
         give = functools.partial(_through_dlpack, from_dlpack, _exchange.is_jax_type(type(model)))
     else:
-        return Converter(_to_tensor, _thor.TensorMaker)
-    on_host = _to_torch if is_torch_type(type(model)) else np.asarray
-    return Converter(lambda array: give(_plain(array)) if isinstance(array, GpuArray) else on_host(array), lambda: give)
+        return _TO_TENSORS
+    is_torch = is_torch_type(type(model))
+    on_host = _to_torch if is_torch else np.asarray
+    return Converter(
+        lambda array: give(_plain(array)) if isinstance(array, GpuArray) else on_host(array), lambda _: give, is_torch
+    )
 
 
 def _library_of(value: Any) -> Any:
@@ -114,8 +131,23 @@ def _to_tensor(array: Memory) -> Tensor:
     return convert.holding(transfer.copy(array), "jit")
 
 
+_TO_TENSORS = Converter(_to_tensor, lambda _: _thor.TensorMaker())
+
+
+def _torch_maker(dtype: DType) -> Callable[[Array], Any]:
+    exchange = _thor.Exchange.of(sys.modules["torch"].Tensor)
+    return _to_torch if exchange is None else exchange.host_giver(_dtypes.NATIVE[dtype])
+
+
 def _to_torch(result: Memory) -> Any:
     torch, array = sys.modules["torch"], _plain(transfer.to_host(result))
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if is_torch_type(type(owner)) and str(owner.dtype) == f"torch.{array.dtype.name}" and array.size:
+        # As a view of PyTorch's own, it keeps the storage alive and shares the count of writes.
+        offset = owner.storage_offset() + (array.ctypes.data - owner.data_ptr()) // array.itemsize
+        return owner.detach().as_strided(array.shape, [stride // array.itemsize for stride in array.strides], offset)
     if array.dtype.name in _dtypes.EXTENDED:
         return torch.from_numpy(array.view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
     return torch.from_numpy(array)

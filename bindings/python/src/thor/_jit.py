@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
-from thor import _host, _thor
+from thor import _foreign, _host, _thor
 from thor._errors import entry_point
 from thor._graph import transfer
 from thor._graph.lowering import Lowered
@@ -110,6 +110,10 @@ class Tracer:
 
     def _compile(self, recording: Recording) -> Traced:
         trace, device = recording.trace, recording.choose_device(self.device)
+        if recording.needs_gradient:
+            from thor._torch_calls import gradients
+
+            gradients.attach(recording.results, trace.arguments, self)
         lowered = recording.lower(on_host=device == "cpu")
         operands = {argument: argument.operand for argument in trace.arguments}
         constants = [source for source in lowered.sources if source not in operands]
@@ -131,6 +135,7 @@ class Tracer:
 
     # The native module calls the rest.
 
+    @_foreign.outside_dynamo
     @entry_point
     def specialize(self, args: list[Any], kwargs: dict[str, Any]) -> Traced:
         with self.recording(self._call(args, kwargs, allows_specs=False)) as recording:
@@ -165,6 +170,22 @@ class Tracer:
             return self._name
         options = {"device": self.device, "fast_math": self.fast_math, "static_argnames": self.static_names}
         return functools.partial(jit, **options), (self.function,)
+
+
+def tracer_of(jitted: Any) -> Tracer:
+    return jitted.plan.__self__  # type: ignore[no-any-return]
+
+
+def _call_method(jitted: _thor.Jitted, /, *args: Any, **kwargs: Any) -> Any:
+    """What `torch.compile` finds as `Jitted.__call__`, and traces. An ordinary call never comes here."""
+    if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        from thor._torch_calls import compiled
+
+        return compiled.call(compiled.number_of(jitted), args, kwargs)
+    return jitted(*args, **kwargs)
+
+
+_thor.set_call_method(_call_method)
 
 
 def _positions_of(names: list[str], function: Callable[..., Any]) -> list[int]:

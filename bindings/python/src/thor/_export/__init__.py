@@ -16,7 +16,7 @@ from thor._export.capture import capture
 from thor._export.loader import Binder, Loader, digest
 from thor._export.program import StoredProgram
 from thor._export.schema import Json, Sizes
-from thor._jit import BoundJitted, Tracer
+from thor._jit import BoundJitted, Tracer, tracer_of
 
 #: No code is stored for sizes that give any value in the graph more elements than this.
 _MOST_ELEMENTS = 2**42
@@ -43,7 +43,7 @@ def export(f: Callable[..., Any], *specs: Any, path: str | os.PathLike[str], tar
         raise FileNotFoundError(errno.ENOENT, "export: there is no such directory", os.path.dirname(path))
 
     data = container.Data()
-    manifest = capture(_tracer_of(f), getattr(f, "__name__", type(f).__name__), specs, data)
+    manifest = capture(_tracer_for(f), getattr(f, "__name__", type(f).__name__), specs, data)
     manifest |= {"example": {}, "code": {}}
     binder = Binder(StoredProgram(manifest, data.joined()))
     manifest["example"] = _example(binder)
@@ -73,10 +73,10 @@ def read(path: str | os.PathLike[str], device: str | None = None, recompile: boo
         return Loader(container.aligned(file.read()), os.fsdecode(path), device, recompile)
 
 
-def _tracer_of(function: Any) -> Tracer:
+def _tracer_for(function: Any) -> Tracer:
     if type(function) is _thor.Jitted:
-        return function.plan.__self__  # type: ignore[attr-defined, no-any-return]
-    return Tracer(function, fast_math=type(function) is BoundJitted and _tracer_of(function.func).fast_math)
+        return tracer_of(function)
+    return Tracer(function, fast_math=type(function) is BoundJitted and tracer_of(function.func).fast_math)
 
 
 def _example(binder: Binder) -> Sizes:

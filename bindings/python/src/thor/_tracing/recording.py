@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from thor import _dtypes, _foreign, _nest, _thor
+from thor import _dtypes, _exchange, _foreign, _nest, _thor
 from thor._array.memory import escaped_error
 from thor._array.stand_in import original
 from thor._array.tensor import Tensor
@@ -83,15 +83,35 @@ class Recording:
             converter = _foreign.gpu_converter(model.origin) if model else _foreign.host_converter(origins)
             self.results = Results(returned, trace.arguments, converter)
         self.written = [argument for argument in trace.arguments if argument.is_written]
-        #: For each output, whether it remains on the GPU.
-        self.stays = [model is not None and is_array for is_array in self.results.is_array]
+        self._passed, self._gives_torch = passed, converter is not None and converter.is_torch
         used = [output.node for output in self.results.outputs]
         used += [node for argument in self.written for node in (argument.node, argument.tensor._node)]
         self._inputs_gpu = common_gpu([passed_gpu, *(node.gpu for node in used)])
         self._usual_gpu = model.node.gpu if model else None
 
     def invoke(self, args: Any, kwargs: Any) -> Any:
-        return self.captures.function(*args, **kwargs)
+        if not any(_exchange.needs_gradient(argument.origin) for argument in self.trace.arguments):
+            return self.captures.function(*args, **kwargs)
+        from thor._transforms.custom import differentiating
+
+        with differentiating(1):
+            return self.captures.function(*args, **kwargs)
+
+    @property
+    def needs_gradient(self) -> bool:
+        """Whether the results are PyTorch's, and may have to join its graph."""
+        wanting = [argument for argument in self.trace.arguments if _exchange.needs_gradient(argument.origin)]
+        if self._gives_torch or set(wanting).isdisjoint(self._passed):
+            return self._gives_torch and bool(wanting)
+        raise TypeError(
+            "jit: a PyTorch tensor requires a gradient, but the results would be like an argument of another library. "
+            "Pass a PyTorch tensor first, or use .detach()."
+        )
+
+    @property
+    def stays(self) -> list[bool]:
+        """For each output, whether it remains on the GPU."""
+        return [self._usual_gpu is not None and is_array for is_array in self.results.is_array]
 
     def choose_device(self, requested: str | None) -> str:
         if requested is None:

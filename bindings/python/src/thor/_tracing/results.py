@@ -20,7 +20,7 @@ from thor._errors import TracingError
 from thor._foreign import Converter
 from thor._graph import strides as layout
 from thor._graph.lowering import Output
-from thor._graph.node import Shape
+from thor._graph.node import Node, Shape
 from thor._thor import ResultKind as Kind
 from thor._tracing.argument import Argument
 
@@ -38,6 +38,7 @@ class Recipe:
     strides: layout.Strides = ()
     writeable: bool = True
     of_parts: bool = False
+    value: Node | None = None  #: If it makes one array, the contents.
 
 
 class Results:
@@ -57,10 +58,15 @@ class Results:
         for recipe in self._output_readers:
             recipe.operand += first_operand
 
+    def add(self, tensor: Tensor) -> Recipe:
+        recipe = self._array(tensor)
+        recipe.value = tensor._read()
+        return recipe
+
     def _recipe(self, value: Any) -> Recipe:
         value = resolve(value)
         if type(value) is Tensor:
-            return self._array(value)
+            return self.add(value)
         if type(value) is WeakFloat:
             return self._float(value)
         if isinstance(value, (tuple, list, dict)):
@@ -124,7 +130,8 @@ class Results:
     def _wrapped(self, recipe: Recipe) -> Recipe:
         if self._wrap is None:
             return recipe
-        wrap = self._wrap.for_output() if recipe.kind is Kind.operand else self._wrap.convert
+        is_whole = recipe.kind is Kind.operand
+        wrap = self._wrap.for_output(self.outputs[recipe.operand].node.dtype) if is_whole else self._wrap.convert
         return Recipe(Kind.apply, wrap, children=[recipe])
 
 
