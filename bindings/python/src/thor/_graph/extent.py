@@ -159,10 +159,6 @@ def as_size(value: Any) -> Size:
     return value if type(value) is Extent else operator.index(value)
 
 
-def is_symbolic(sizes: Iterable[Any]) -> bool:
-    return Extent in map(type, sizes)
-
-
 def terms_of(size: Size) -> tuple[tuple[Monomial, int], ...]:
     return size.terms if type(size) is Extent else (((), int(size)),)
 
@@ -214,8 +210,11 @@ def minimum(first: Size, second: Size) -> Size:
     return first + second - maximum(first, second)
 
 
-def positions(part: slice, length: Size) -> tuple[Size, Size, int]:
+def positions_of(part: slice, length: Size) -> tuple[Size, Size, int]:
     """The first position that a slice takes, how many it takes, and its step. If it takes none, the first is any."""
+    if Extent not in (type(length), type(part.start), type(part.stop)):
+        taken = range(*part.indices(length))
+        return taken.start, len(taken), taken.step
     step = 1 if part.step is None else operator.index(part.step)
     if step == 0:
         raise ValueError("slice step cannot be zero")

@@ -16,6 +16,7 @@ from thor._array.tensor import Tensor
 from thor._dtypes import BOOL, FLOAT64, INT64, is_float
 from thor._errors import describe
 from thor._graph import node as nodes
+from thor._graph.extent import Extent, as_size, maximum
 from thor._graph.node import Node, constant_like
 from thor._graph.node import elementwise as op
 from thor._ops import views
@@ -118,6 +119,8 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         start, stop = None, start
     if stop is None:
         raise TypeError("arange: needs a stop.")
+    if Extent in (type(start), type(stop)):
+        return _range_of_extents(0 if start is None else start, stop, 1 if step is None else step, dtype)
     start, stop, step = (
         _known(x, "arange") for x in (0 if start is None else start, stop, 1 if step is None else step)
     )
@@ -139,6 +142,14 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         if is_float(dtype) and (ends[0] + np.diff(ends)[0] * np.array([0, 1], dtype)).tobytes() != ends.tobytes():
             node = _replacing(_replacing(node, 0, first), 1, second)
     return placed(Tensor(node), device)
+
+
+def _range_of_extents(start: Any, stop: Any, step: Any, dtype: Any) -> Tensor:
+    """With a bound that depends on a named dimension."""
+    start, stop, step = as_size(start), as_size(stop), operator.index(step)
+    positions = Tensor(nodes.iota(maximum(-((start - stop) // step), 0)))
+    values: Tensor = positions if (start, step) == (0, 1) else positions * step + start
+    return values if dtype is None else values.astype(dtype)
 
 
 def _replacing(node: Node, position: int, value: Node) -> Node:

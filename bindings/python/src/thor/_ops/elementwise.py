@@ -21,6 +21,7 @@ from thor._array.weak_float import WeakFloat
 from thor._dtypes import BOOL, FLOAT64, UINT64, is_complex, is_float, is_integer
 from thor._errors import listing
 from thor._graph import node as nodes
+from thor._graph.extent import Extent
 from thor._graph.node import Node, constant_like
 from thor._graph.node import elementwise as op
 from thor._ops import ufunc
@@ -122,7 +123,9 @@ def _comparison(name: str, numpy_ufunc: Any, compare: Callable[[int, int], bool]
         """Compares an integer array with any Python int, even one that its dtype cannot hold."""
         for position in (0, 1):
             number, other = operands[position], operands[1 - position]
-            if type(number) is int and type(other) is Tensor and is_integer(other.dtype):
+            if type(number) is Extent and type(other) is Tensor and is_integer(other.dtype):
+                operands[position] = convert.as_tensor(number, name)
+            elif type(number) is int and type(other) is Tensor and is_integer(other.dtype):
                 if number in _dtypes.integer_range(other.dtype):
                     operands[position] = Tensor(nodes.constant(number, other.dtype))
                 else:

@@ -18,6 +18,7 @@ from thor._array.tensor import Tensor
 from thor._dtypes import BOOL, INT64, is_float, is_integer
 from thor._errors import describe, listing, user_frame
 from thor._graph import node as nodes
+from thor._graph.extent import Extent, positions_of, typical
 from thor._graph.node import FIXED, INDEXED, Node, Shape
 from thor._ops import masks
 from thor._tracing.bytecode import augmented_subscripts
@@ -65,7 +66,7 @@ class Selection:
 def _parse(item: Any) -> Any:
     """`None`, `...`, a slice, an int or a tensor."""
     item = resolve(item)
-    if item is None or item is Ellipsis or type(item) in (slice, int):
+    if item is None or item is Ellipsis or type(item) in (slice, int, Extent):
         return item
     if isinstance(item, (list, tuple)) and not convert.holds_symbolic(item) and np.size(item) == 0:
         item = np.array(item, dtype=INT64)
@@ -116,14 +117,13 @@ def select(x: Tensor, key: Any) -> Selection:
         elif item is Ellipsis:
             keep_axes(spare)
         elif type(item) is slice:
-            positions = range(*item.indices(x.shape[axis]))
-            length = len(positions)
-            coordinates.append((positions.start if length else 0, len(shape), positions.step if length > 1 else 1))
+            start, length, step = positions_of(item, x.shape[axis])
+            coordinates.append((start if length else 0, len(shape), 1 if length in (0, 1) else step))
             shape.append(length)
-        elif type(item) is int:
+        elif type(item) in (int, Extent):
             _check_bounds("index", item, item, x, axis)
             advanced.append((place, len(shape)))
-            coordinates.append((item % x.shape[axis], FIXED, 0))
+            coordinates.append((item + x.shape[axis] if item < 0 else item, FIXED, 0))
         else:
             if item.dtype is BOOL and item.shape != x.shape[axis : axis + item.ndim]:
                 raise IndexError(f"index: the mask {describe(item)} does not match {describe(x)} at axis {axis}.")
@@ -196,7 +196,7 @@ def gather(name: str, x: Tensor, indices: dict[int, Tensor], position: int) -> T
     others = [axis for axis in range(x.ndim) if axis not in indices]
     rank = len(places.shape) - len(others)
     outer = (None if others else convert.common_order(list(indices.values()), rank)) or range(rank)
-    inner = [places.axes[axis] for axis in sorted(others, key=lambda axis: -abs(x.strides[axis]))]
+    inner = [places.axes[axis] for axis in sorted(others, key=lambda axis: -abs(typical(x.strides[axis])))]
     node = nodes.gather(x._read(), places.indices, places.axes)
     return convert.result(node, [*(position + axis for axis in outer), *inner])
 

@@ -13,6 +13,7 @@ from thor._array.dispatch import IMPLEMENTATIONS, implements
 from thor._array.tensor import Tensor
 from thor._errors import describe, listing
 from thor._graph import node as nodes
+from thor._graph.extent import typical
 from thor._ops import masks, views
 
 
@@ -55,9 +56,8 @@ def _joined_order(tensors: Sequence[Tensor]) -> list[int]:
         place = len(order)
         for position in reversed(range(place)):
             other = order[position]
-            votes = [
-                abs(x.strides[axis]) > abs(x.strides[other]) for x in tensors if x.shape[axis] != 1 != x.shape[other]
-            ]
+            voters = [x.strides for x in tensors if x.shape[axis] != 1 != x.shape[other]]
+            votes = [abs(typical(strides[axis])) > abs(typical(strides[other])) for strides in voters]
             if not all(votes):
                 break
             if votes:

@@ -131,7 +131,7 @@ def squeeze(x: Any, /, axis: Any = None) -> Tensor:
     """A view without the axes in `axis`; by default, without any of extent one."""
     x = convert.as_tensor(x, "squeeze")
     if axis is None or (x.ndim == 0 and axis in (0, -1)):
-        return reshape(x, [extent for extent in x.shape if extent != 1])
+        return reshape(x, [extent for extent in x.shape if extent > 1 or extent < 1])
     dropped = convert.as_axes(axis, x.ndim, "squeeze", x)
     if any(x.shape[k] != 1 for k in dropped):
         raise ValueError(f"squeeze: axis {axis} of {describe(x)} does not have extent one.")
