@@ -55,12 +55,9 @@ def _as_numpy(value: Any) -> Array:
 
 def outside_dynamo(function: Function) -> Function:
     """After a break in its graph, `torch.compile` would compile each Python function that a call leads to."""
-
-    @functools.wraps(function)
-    def run(*args: Any) -> Any:
-        return (sys.modules["torch"].compiler.disable(function) if "torch._dynamo" in sys.modules else function)(*args)
-
-    return cast(Function, run)
+    return (
+        cast(Function, sys.modules["torch"].compiler.disable(function)) if "torch._dynamo" in sys.modules else function
+    )
 
 
 def before_write(value: Any) -> None:

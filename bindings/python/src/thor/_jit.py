@@ -135,9 +135,12 @@ class Tracer:
 
     # The native module calls the rest.
 
-    @_foreign.outside_dynamo
+    @property
+    def specialize(self) -> Callable[[list[Any], dict[str, Any]], Traced]:
+        return _foreign.outside_dynamo(self._specialize)
+
     @entry_point
-    def specialize(self, args: list[Any], kwargs: dict[str, Any]) -> Traced:
+    def _specialize(self, args: list[Any], kwargs: dict[str, Any]) -> Traced:
         with self.recording(self._call(args, kwargs, allows_specs=False)) as recording:
             recording.run(self.device)
             traced = self._compile(recording)

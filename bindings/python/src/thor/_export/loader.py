@@ -71,7 +71,9 @@ class Loader(Binder):
     def _validate(self) -> None:
         """Reads every part once. The library checks the graph's shapes and dtypes."""
         manifest, dimensions = self.program.manifest, self.program.signature.dimensions
-        self.example = dict(zip(dimensions, map(schema.integer, schema.fields(manifest["example"], *dimensions)), strict=True))
+        self.example = dict(
+            zip(dimensions, map(schema.integer, schema.fields(manifest["example"], *dimensions)), strict=True)
+        )
         self.graph(self.example, "cpu")
         self.writer = schema.text(manifest["thor"])
         self.code = {

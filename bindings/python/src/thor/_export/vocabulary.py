@@ -148,7 +148,9 @@ OPERATIONS = {
         {"body": _BODY, "carried": _INTEGER, "trips": _or_null(_SIZE), "sliced": _INTEGER, "reverse": _FLAG},
         Loop._make,
     ),
-    "host": Operation("host", {"name": _plain(_host_name), "options": _OPTIONS, "results": _list_of(_TYPE)}, Host._make),
+    "host": Operation(
+        "host", {"name": _plain(_host_name), "options": _OPTIONS, "results": _list_of(_TYPE)}, Host._make
+    ),
     "result": Operation("result", {"position": _INTEGER}),
 }
 #: The stored name of each node's op.

@@ -147,13 +147,12 @@ def _run(name: str, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
 @_run.register_fake
 def _results(name: str, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     operator = _operators[name]
-    entries = itertools.chain(*(zip(x.shape, y.shape, strict=True) for x, y in zip(operator.inputs, tensors, strict=True)))
+    entries = itertools.chain(
+        *(zip(x.shape, y.shape, strict=True) for x, y in zip(operator.inputs, tensors, strict=True))
+    )
     sizes = {entry: size for entry, size in entries if type(entry) is str}
     device = next((tensor.device for tensor in tensors if tensor.is_cuda), tensors[0].device)
-    return [
-        torch.empty(schema.shape(shape, sizes), dtype=dtype, device=device)
-        for shape, dtype in operator.results
-    ]
+    return [torch.empty(schema.shape(shape, sizes), dtype=dtype, device=device) for shape, dtype in operator.results]
 
 
 class _Pullback:

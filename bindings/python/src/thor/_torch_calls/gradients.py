@@ -112,7 +112,7 @@ def _builder(recipe: Recipe, leaves: list[Recipe], rest: list[Recipe]) -> Callab
     """What follows `recipe`, given the values of `leaves` and then of `rest`, to which this adds."""
     for position, leaf in enumerate(leaves):
         if leaf is recipe:
-            return lambda values: values[position]  # noqa: B023
+            return lambda values: values[position]
     if not any(leaf is own for leaf in _leaves(recipe) for own in leaves):
         position = len(leaves) + len(rest)
         rest.append(recipe)
@@ -173,8 +173,12 @@ class ThorFunction(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *cotangents: Any) -> Any:
-        return None, *_foreign.outside_dynamo(context.program)(context.saved_tensors, cotangents)
+        return None, *context.program(context.saved_tensors, cotangents)
 
 
-def _finish(backward: _Backward, build: Callable[[Any], Any], outputs: Any, saved: Any, inputs: Any, rest: Any) -> Any:
-    return build(_foreign.outside_dynamo(ThorFunction.apply)((backward, outputs, saved), *inputs) + rest)
+def _finish(*parts: Any) -> Any:
+    return _foreign.outside_dynamo(_record)(*parts)
+
+
+def _record(backward: _Backward, build: Callable[[Any], Any], outputs: Any, saved: Any, inputs: Any, rest: Any) -> Any:
+    return build(ThorFunction.apply((backward, outputs, saved), *inputs) + rest)
