@@ -149,8 +149,8 @@ class Lowered:
     def _add_parameter(self, node: Node, is_body: bool) -> int:
         if not is_body:
             raise TracingError(
-                f"A value of a loop's body, {describe(node)}, was used outside it. Return it in the carry, or as "
-                "scan's second result, instead of storing it."
+                f"A value of a loop's body or of a function under vmap, {describe(node)}, was used outside it. "
+                "Return it (from a loop, in the carry or as scan's second result) instead of storing it."
             )
         return self.graph.input(NATIVE[node.dtype], node.shape, layout.dense(node.shape, 1), _thor.Passing.pointer)
 

@@ -6,44 +6,23 @@ backward rule becomes a `Body` on a node, so it survives whatever is done to the
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from thor._array import operands as convert
 from thor._array.tensor import Tensor
-from thor._dtypes import BOOL
 from thor._errors import entry_point
 from thor._graph import calls, marks
 from thor._graph import node as nodes
 from thor._graph.node import Node
 from thor._graph.replay import between, replay
 from thor._transforms import batches, engine, nests
-from thor._transforms.cotangents import OfResult, Part
+from thor._transforms.cotangents import Part
 from thor._transforms.nests import Flat
 from thor._transforms.registry import batch_rule, forward_rule, reverse_rule
 from thor._transforms.terms import added, literal, or_zeros
-
-
-class _Differentiations(threading.local):
-    #: How many times what is being traced may yet be differentiated. It ends the recursion of a rule that calls its
-    #: own function.
-    pending = 0
-
-
-_differentiations = _Differentiations()
-
-
-@contextlib.contextmanager
-def differentiating(change: int) -> Iterator[None]:
-    _differentiations.pending += change
-    try:
-        yield
-    finally:
-        _differentiations.pending -= change
 
 
 @entry_point
@@ -62,8 +41,8 @@ class Custom(NamedTuple):
 
 
 def _call(values: Sequence[Node], arguments: Sequence[Node], saved: Sequence[Node], backward: calls.Body) -> list[Node]:
-    call = Node("custom_call", (*values, *arguments, *saved), Custom(len(values), len(arguments), backward), (), BOOL)
-    return [Node("custom_result", (x, call), position, x.shape, x.dtype) for position, x in enumerate(values)]
+    attributes = Custom(len(values), len(arguments), backward)
+    return marks.with_rule("custom_call", [*values, *arguments, *saved], attributes, len(values))
 
 
 class custom_vjp:
@@ -94,7 +73,7 @@ class custom_vjp:
 
     @entry_point
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if not _differentiations.pending:
+        if not marks.is_differentiating():
             return self.__wrapped__(*args, **kwargs)
         bound = inspect.signature(self.__wrapped__).bind(*args, **kwargs)
         bound.apply_defaults()
@@ -102,7 +81,7 @@ class custom_vjp:
             raise TypeError(
                 f"custom_vjp: rules take arguments by position, so {', '.join(bound.kwargs)} cannot be keyword-only."
             )
-        with differentiating(-1):
+        with marks.differentiations(-1):  # This ends the recursion of a rule that calls its own function.
             return self._call_with_rules(bound.args)
 
     def _call_with_rules(self, args: Sequence[Any]) -> Any:
@@ -120,13 +99,14 @@ class custom_vjp:
 
         start = next(nodes.serials)
         cotangents = [calls.parameter(node.shape, node.dtype) for node in output.nodes]
-        given = self._backward(*static.values(), returned[1], nests.fill(output.template, cotangents))
+        cotangent = nests.fill_derivatives(output.template, cotangents, are_cotangents=True)
+        given = self._backward(*static.values(), returned[1], cotangent)
         if not (isinstance(given, (tuple, list)) and len(given) == len(dynamic)):
             raise TypeError(
                 f"custom_vjp: bwd must return a tuple of {len(dynamic)}, with a cotangent for each argument, "
                 f"not {nests.outline(given)}."
             )
-        found = nests.read_derivatives(primals.template, given, "custom_vjp", "the cotangents from bwd")
+        found = nests.read_derivatives(primals.template, given, "custom_vjp", are_cotangents=True)
         gradients = list(map(or_zeros, found, variables))
         needed = calls._captured(gradients, cotangents, start)
         saved = replay(needed, dict(zip(variables, primals.nodes, strict=True)))
@@ -168,18 +148,3 @@ def _batch(node: Node, operands: Sequence[Node], size: int) -> list[Node]:
     gradients = engine.batch(backward.results, dict(zip(backward.parameters, parameters, strict=True)), size)
     gradients = [batches.stacked(new, old, size) for new, old in zip(gradients, backward.results, strict=True)]
     return _call(stacked[:values], stacked[values : values + arguments], saved, calls.Body(parameters, gradients))
-
-
-@reverse_rule("custom_result")
-def _reverse_result(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Part]:
-    return [None, OfResult(node.attributes, cotangent)]
-
-
-@forward_rule("custom_result")
-def _forward_result(node: Node, tangents: Sequence[Any]) -> Any:
-    return None if tangents[1] is None else tangents[1][node.attributes]
-
-
-@batch_rule("custom_result")
-def _batch_result(node: Node, operands: Sequence[Any], size: int) -> Any:
-    return operands[1][node.attributes]

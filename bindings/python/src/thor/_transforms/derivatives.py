@@ -9,15 +9,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from thor import _nest, _thor
+from thor._array import operands as convert
 from thor._array.tensor import Tensor
-from thor._dtypes import is_float
+from thor._dtypes import is_complex, is_float
 from thor._errors import describe, entry_point
 from thor._graph import calls, marks
 from thor._graph import node as nodes
 from thor._graph.node import Node
 from thor._graph.replay import replay
 from thor._transforms import engine, nests
-from thor._transforms.custom import differentiating
 from thor._transforms.nests import Flat
 from thor._transforms.terms import or_zeros
 from thor._transforms.wrapping import jit_like, transformed
@@ -29,7 +29,7 @@ class _Run:
     def __init__(self, name: str, function: Callable[[Any], Any], primals: Any, has_aux: bool) -> None:
         self.primals = Flat(primals, name, lambda leaf: nests.is_numeric(leaf) and not isinstance(leaf, int))
         self.variables = list(map(marks.variable, self.primals.nodes))
-        with differentiating(1):
+        with marks.differentiations(1):
             returned = function(nests.fill(self.primals.template, self.variables))
         if has_aux and not (isinstance(returned, (tuple, list)) and len(returned) == 2):
             raise TypeError(f"{name}: with has_aux the function must return a pair, not {nests.outline(returned)}.")
@@ -78,10 +78,16 @@ def _gradient(
             f"{name}: the function must return one float scalar, not {nests.outline(slot)}. "
             "Sum it, use has_aux=True for further results, or use vjp."
         )
+    dtypes = [slot.dtype, *(leaf.dtype for leaf in _nest.leaves(run.primals.template) if leaf is not None)]
+    if holomorphic and not all(map(is_complex, dtypes)):
+        raise TypeError(f"{name}: with holomorphic=True, the arguments and the result must be complex.")
+    if is_complex(slot.dtype) and not holomorphic:
+        raise TypeError(f"{name}: the result is {slot.dtype}. Take its real part, use vjp, or pass holomorphic=True.")
     run.prepare_for_reverse()
-    gradients = engine.pull_back(run.output.nodes, [nodes.constant(1, slot.dtype)], run.variables)
+    real = run.output.nodes[0]
+    gradients = engine.pull_back([real], [nodes.constant_like(1, real)], run.variables)
     value, derived, aux = run.finish(list(map(or_zeros, gradients, run.variables)))
-    by_position = nests.fill_derivatives(run.primals.template, derived)
+    by_position = nests.fill_derivatives(run.primals.template, derived, are_cotangents=True)
     result = by_position[positions[0]] if isinstance(argnums, int) else tuple(map(by_position.get, positions))
     if name == "grad":
         return (result, *aux) if has_aux else result
@@ -131,9 +137,9 @@ class Pullback:
 
 
 def _backward(body: calls.Body, output: Any, primals: Any, saved: list[Any], cotangent: Any) -> Any:
-    cotangents = nests.read_derivatives(output, cotangent, "vjp", "the cotangents")
-    arguments = [*map(or_zeros, cotangents, body.parameters), *Flat(saved, "vjp").nodes]
-    return nests.fill_derivatives(primals, body.apply(arguments))
+    cotangents = nests.read_derivatives(output, cotangent, "vjp", are_cotangents=True)
+    arguments = [*map(or_zeros, cotangents, body.parameters), *(convert.as_tensor(x, "vjp")._read() for x in saved)]
+    return nests.fill_derivatives(primals, body.apply(arguments), are_cotangents=True)
 
 
 def _vjp(function: Callable[..., Any], primals: Any, kwargs: Any, has_aux: bool) -> Any:
@@ -161,10 +167,10 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> Any:
 def _jvp(function: Callable[..., Any], args: Any, kwargs: Any, has_aux: bool) -> Any:
     count = len(args) // 2
     run = _Run("jvp", lambda own: function(*own), args[:count], has_aux)
-    tangents = nests.read_derivatives(run.primals.template, args[count:], "jvp", "the tangents")
+    tangents = nests.read_derivatives(run.primals.template, args[count:], "jvp", are_cotangents=False)
     pushed = engine.forward(run.output.nodes, run.variables, tangents)
     output, derived, aux = run.finish(list(map(or_zeros, pushed, run.output.nodes)))
-    return output, nests.fill_derivatives(run.output.template, derived), *aux
+    return output, nests.fill_derivatives(run.output.template, derived, are_cotangents=False), *aux
 
 
 @entry_point

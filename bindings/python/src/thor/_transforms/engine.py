@@ -15,8 +15,9 @@ from thor._graph.replay import between, rebuilt
 from thor._transforms import cotangents as parts
 from thor._transforms import rules  # noqa: F401
 from thor._transforms.registry import REWRITES, batch_rule, forward_rule, reverse_rule
+from thor._transforms.shifts import without_cancelled_shifts
 
-_CALLS = CALLS | {"custom_call"}
+_CALLS = CALLS | {"custom_call", "holomorphic"}
 #: Their derivative is zero wherever it exists.
 FLAT = frozenset({"stop_gradient", "sign", "floor", "ceil", "trunc", "round", "floor_divide", "bitcast"})
 
@@ -29,6 +30,8 @@ def _differentiated(node: Node) -> Sequence[Node]:
     """The operands that its derivative comes from."""
     if node.op in ("differentiate_as", "custom_result"):
         return node.operands[1:]
+    if node.op == "holomorphic":
+        return node.operands[2:]
     if node.op == "custom_call":
         return node.operands[: node.attributes.values + node.attributes.arguments]
     return () if node.op in FLAT else node.operands
@@ -53,7 +56,7 @@ def prepare(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
     """The same values, in the form that is best for reverse mode."""
     for rewrite in REWRITES:
         outputs = rewrite(outputs, inputs)
-    return list(outputs)
+    return without_cancelled_shifts(outputs, differentiable(outputs, inputs))
 
 
 def reverse(outputs: Sequence[Node], cotangents: Sequence[Node | None], inputs: Sequence[Node]) -> list[Node | None]:

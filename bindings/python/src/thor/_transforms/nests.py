@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import numbers
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,12 @@ from thor import _nest
 from thor._array import operands as convert
 from thor._array.stand_in import resolve
 from thor._array.tensor import Tensor
-from thor._dtypes import DType, is_float
+from thor._dtypes import DType, is_complex, is_float
 from thor._errors import describe
 from thor._graph import node as nodes
 from thor._graph.node import Node, Shape
 from thor._graph.strides import Order
+from thor._transforms.terms import conjugated
 
 
 def is_numeric(leaf: Any) -> bool:
@@ -38,21 +40,23 @@ class Slot:
     order: Order | None
     is_scalar: bool
 
-    def filled(self, node: Node) -> Tensor:
-        return Tensor(node, self.order, self.is_scalar)
+    def filled(self, parts: Iterator[Node], is_cotangent: bool = False) -> Tensor:
+        """Takes one node, or two if it is complex."""
+        own = list(itertools.islice(parts, 1 + is_complex(self.dtype)))
+        return Tensor(nodes.from_parts(conjugated(own) if is_cotangent else own), self.order, self.is_scalar)
 
 
 class Flat:
-    """The arrays of a nest, and a `template` in which slots have replaced them."""
+    """The real parts of a nest's arrays, and a `template` in which slots have replaced them."""
 
-    def __init__(self, nest: Any, operation: str, selects: Any = is_numeric) -> None:
+    def __init__(self, nest: Any, operation: str, selects: Callable[[Any], bool] = is_numeric) -> None:
         self.nodes: list[Node] = []
 
         def extract(leaf: Any) -> Any:
             if not selects(leaf := resolve(leaf)):
                 return leaf
             x = convert.as_tensor(leaf, operation)
-            self.nodes.append(x._read())
+            self.nodes += nodes.parts(x._read())
             return Slot(x.shape, x.dtype, x._order(), x._is_scalar or isinstance(leaf, (numbers.Number, np.generic)))
 
         self.template = _nest.map_leaves(extract, nest)
@@ -61,34 +65,30 @@ class Flat:
 def fill(template: Any, values: Iterable[Node]) -> Any:
     """The nest that a `Flat` was made from, with other arrays."""
     remaining = iter(values)
-    return _nest.map_leaves(lambda leaf: leaf.filled(next(remaining)) if type(leaf) is Slot else leaf, template)
+    return _nest.map_leaves(lambda leaf: leaf.filled(remaining) if type(leaf) is Slot else leaf, template)
 
 
-def fill_derivatives(template: Any, derivatives: Iterable[Node | None]) -> Any:
+def fill_derivatives(template: Any, derivatives: Iterable[Node], are_cotangents: bool) -> Any:
     """Like `fill`, but what is not an array has `None` for a derivative."""
     remaining = iter(derivatives)
-
-    def derivative_of(leaf: Any) -> Tensor | None:
-        if type(leaf) is not Slot:
-            return None
-        return leaf.filled(next(remaining) or nodes.constant(0, leaf.dtype, leaf.shape))
-
-    return _nest.map_leaves(derivative_of, template)
+    return _nest.map_leaves(lambda x: x.filled(remaining, are_cotangents) if type(x) is Slot else None, template)
 
 
-def read_derivatives(template: Any, given: Any, operation: str, name: str) -> list[Node | None]:
-    """A tangent or cotangent for each slot, from a nest like the template. `None` stands for zeros."""
+def read_derivatives(template: Any, given: Any, operation: str, are_cotangents: bool) -> list[Node | None]:
+    """The reverse of `fill_derivatives`. `None` stands for zeros."""
+    name = "cotangent" if are_cotangents else "tangent"
     found: list[Node | None] = []
-    for slot, value in paired(template, given, f"{operation}: {name} must be nested as the values that they are for"):
+    for slot, value in paired(template, given, f"{operation}: {name}s must be nested as the values that they are for"):
         if type(slot) is not Slot:
             continue
         if value is None or not is_float(slot.dtype):
-            found.append(None)
+            found += [None] * (1 + is_complex(slot.dtype))
             continue
-        x = convert.as_tensor(value, operation)
-        if x.shape != slot.shape:
-            raise ValueError(f"{operation}: one of {name} is {describe(x)}, but it is for {describe(slot)}.")
-        found.append(nodes.cast(x._read(), slot.dtype))
+        x = value if isinstance(value, dict) else convert.as_tensor(value, operation)
+        if isinstance(x, dict) or x.shape != slot.shape:
+            raise ValueError(f"{operation}: a {name} is {describe(x)}, but it is for {describe(slot)}.")
+        parts = nodes.parts(nodes.cast(x._read(), slot.dtype))
+        found += conjugated(parts) if are_cotangents else parts
     return found
 
 

@@ -1,59 +1,19 @@
-"""Nodes with Python's operators, so that a derivative reads as its formula."""
+"""The small expressions that rules are made of."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from thor import _dtypes
 from thor._graph import node as nodes
 from thor._graph.node import Node, Shape, constant_like
 
 
-def _operators(op: str) -> tuple[Callable[[Term, Any], Term], Callable[[Term, Any], Term]]:
-    return (lambda self, other: apply(op, self, other)), (lambda self, other: apply(op, other, self))
-
-
-class Term:
-    """Python's numbers take its shape and dtype. Nothing else broadcasts or promotes."""
-
-    __slots__ = ("node",)
-
-    def __init__(self, node: Node) -> None:
-        self.node = node
-
-    __add__, __radd__ = _operators("add")
-    __sub__, __rsub__ = _operators("subtract")
-    __mul__, __rmul__ = _operators("multiply")
-    __truediv__, __rtruediv__ = _operators("divide")
-    __lt__, __gt__ = _operators("less")
-    __le__, __ge__ = _operators("less_equal")
-    __and__, __rand__ = _operators("bitwise_and")
-    __or__, __ror__ = _operators("bitwise_or")
-
-    def __neg__(self) -> Term:
-        return apply("negative", self)
-
-    def equals(self, other: Term | float) -> Term:
-        return apply("equal", self, other)
-
-
-def apply(op: str, *operands: Term | float) -> Term:
-    model = next(operand.node for operand in operands if isinstance(operand, Term))
-    arguments = [x.node if isinstance(x, Term) else constant_like(x, model) for x in operands]
-    return Term(multiplied(*arguments) if op == "multiply" else nodes.elementwise(op, *arguments))
-
-
-def where(condition: Term, if_true: Term | float, if_false: Term | float) -> Term:
-    """One of the two choices is a `Term`."""
-    model = next(choice.node for choice in (if_true, if_false) if isinstance(choice, Term))
-    choices = [x.node if isinstance(x, Term) else constant_like(x, model) for x in (if_true, if_false)]
-    return Term(nodes.elementwise("where", condition.node, *choices))
-
-
 def literal(node: Node) -> float | None:
-    """The value of every element, if the node is a constant."""
+    """The value of every element, if the node is a constant on the real axis."""
+    if node.op == "complex" and literal(node.operands[1]) == 0:
+        return literal(node.operands[0])
     return float(_dtypes.from_bits(node.attributes, node.dtype)) if node.op == "constant" else None
 
 
@@ -70,6 +30,11 @@ def added(terms: Iterable[Node | None]) -> Node | None:
 
 def or_zeros(derivative: Node | None, model: Node) -> Node:
     return constant_like(0, model) if derivative is None else derivative
+
+
+def conjugated(parts: Sequence[Node]) -> list[Node]:
+    """By JAX's convention, the cotangents `a` and `b` of a real and an imaginary part make `a - ib`."""
+    return [parts[0], *(nodes.elementwise("negative", part) for part in parts[1:])]
 
 
 def widened(node: Node) -> Node:

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 
 from thor._graph import node as nodes
 from thor._graph.node import Node, Shape
+from thor._graph.term import Term, where
 from thor._transforms.cotangents import Placed
-from thor._transforms.terms import Term, flipped, padded, permuted, positions, sliced, summed, where
+from thor._transforms.terms import flipped, padded, permuted, positions, sliced, summed
 
 
 def transposed_view(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import numbers
 import operator
 from collections.abc import Callable, Iterator
@@ -13,22 +12,29 @@ from thor._array import operands as convert
 from thor._array.tensor import Tensor
 from thor._errors import describe, entry_point
 from thor._graph import calls
+from thor._graph import node as nodes
 from thor._graph.node import Node
 from thor._transforms import batches, engine, nests
 from thor._transforms.terms import moved
 from thor._transforms.wrapping import transformed
 
 
-@dataclasses.dataclass
 class _Mapped:
-    whole: Tensor
-    axis: int
+    """An argument, and the one slice of it that the function sees."""
 
-    def __post_init__(self) -> None:
-        self.rows = moved(self.whole._read(), self.axis, 0)
-        self.parameter = calls.parameter(self.rows.shape[1:], self.rows.dtype)
-        self.parameter.gpu = self.rows.gpu
-        self.example = Tensor(self.parameter, is_scalar=not self.parameter.shape)
+    def __init__(self, whole: Tensor, axis: int) -> None:
+        self.whole, self.axis = whole, axis
+        self.rows: dict[Node, Node] = {}  #: For each real part of the slice.
+        for part in nodes.parts(moved(whole._read(), axis, 0)):
+            parameter = calls.parameter(part.shape[1:], part.dtype)
+            parameter.gpu = part.gpu
+            self.rows[parameter] = part
+        self._given = nodes.from_parts(list(self.rows))
+        self.example = Tensor(self._given, is_scalar=whole.ndim == 1)
+
+    @property
+    def is_written(self) -> bool:
+        return self.example._read() is not self._given
 
 
 def _with_axes(nest: Any, axes: Any, name: str) -> Iterator[tuple[Any, Any]]:
@@ -39,7 +45,7 @@ def _with_axes(nest: Any, axes: Any, name: str) -> Iterator[tuple[Any, Any]]:
 
 
 def _batch_size(mapped: list[_Mapped], axis_size: int | None) -> int:
-    sizes = {own.rows.shape[0] for own in mapped} | ({axis_size} - {None})
+    sizes = {own.whole.shape[own.axis] for own in mapped} | ({axis_size} - {None})
     if not sizes:
         raise ValueError("vmap: no argument is mapped. Give one an axis in in_axes, or give axis_size.")
     if len(sizes) > 1:
@@ -75,9 +81,13 @@ def _vmap(function: Callable[..., Any], args: Any, kwargs: Any, in_axes: Any, ou
 
     results = list(_with_axes(returned, out_axes, "out_axes"))
     arrays = [convert.as_tensor(leaf, "vmap")._read() for leaf, _ in results if nests.is_numeric(leaf)]
-    written = [own for own in mapped if own.example._read() is not own.parameter]
+    written = [own for own in mapped if own.is_written]
     outputs = [*arrays, *(own.example._read() for own in written)]
-    pairs = zip(outputs, engine.batch(outputs, {own.parameter: own.rows for own in mapped}, size), strict=True)
+    pairs = zip(
+        outputs,
+        engine.batch(outputs, {row: rows for own in mapped for row, rows in own.rows.items()}, size),
+        strict=True,
+    )
     leaves = [_mapped_result(x, axis, *next(pairs), size) if nests.is_numeric(x) else x for x, axis in results]
     for own, (example, node) in zip(written, pairs, strict=True):
         own.whole._write(moved(batches.stacked(node, example, size), 0, own.axis), "vmap")

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 
 from thor import _dtypes
+from thor._graph import marks
+from thor._graph import node as nodes
 from thor._graph.complex import elementary
 from thor._graph.node import Node
 from thor._graph.term import Parts, Term, apply, is_finite, is_infinite, is_nan, join, select, split, where
@@ -86,6 +88,8 @@ def _sigmoid(x: Term, y: Term) -> Parts:
 
 
 _ELEMENTARY = "exp exp2 expm1 log log2 log10 log1p sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
+#: Their formulas select special cases, which their derivatives must not go through.
+_DIFFERENTIATED_WHOLE = frozenset({"divide", "pow", "rsqrt", "sigmoid", *_ELEMENTARY.split()})
 
 #: Each takes the parts of all the operands.
 _FORMULAS: dict[str, Callable[..., Term | Parts]] = {
@@ -119,4 +123,8 @@ def elementwise(op: str, *operands: Node) -> Node:
         raise TypeError(f"{op}: Thor does not define this for {operands[-1].dtype}. Apply it to .real and .imag.")
     terms = [term for x in operands for term in (split(x) if _dtypes.is_complex(x.dtype) else [Term(x)])]
     value = _FORMULAS[op](*terms)
-    return value.node if isinstance(value, Term) else join(value)
+    if isinstance(value, Term):
+        return value.node
+    if op in _DIFFERENTIATED_WHOLE and marks.is_differentiating():
+        return nodes.pair(*marks.with_rule("holomorphic", [term.node for term in (*value, *terms)], op, 2))
+    return join(value)

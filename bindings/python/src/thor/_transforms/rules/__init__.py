@@ -1,5 +1,27 @@
 """One module for each family of operations. Importing it registers their rules."""
 
-from thor._transforms.rules import branches, elementwise, host, indexing, loops, marks, products, reductions, views
+from thor._transforms.rules import (
+    branches,
+    elementwise,
+    holomorphic,
+    host,
+    indexing,
+    loops,
+    marks,
+    products,
+    reductions,
+    views,
+)
 
-__all__ = ["branches", "elementwise", "host", "indexing", "loops", "marks", "products", "reductions", "views"]
+__all__ = [
+    "branches",
+    "elementwise",
+    "holomorphic",
+    "host",
+    "indexing",
+    "loops",
+    "marks",
+    "products",
+    "reductions",
+    "views",
+]

@@ -9,9 +9,10 @@ from thor import _thor
 from thor._dtypes import FLOAT64
 from thor._graph import node as nodes
 from thor._graph.node import Node
+from thor._graph.term import Term, apply, where
 from thor._transforms.batches import all_stacked
 from thor._transforms.registry import batch_rule, forward_rule, reverse_rule
-from thor._transforms.terms import Term, added, apply, literal, or_zeros, where, widened
+from thor._transforms.terms import added, literal, multiplied, or_zeros, widened
 
 #: Takes a tangent or cotangent `t`, the result `y` and the operands, and gives `t` times one partial derivative.
 Partial = Callable[..., Term]
@@ -143,7 +144,10 @@ def _scaled(node: Node, position: int, derivative: Node | None) -> Node | None:
     if partial is None or derivative is None:
         return None
     values = [derivative, node, *node.operands]
-    return nodes.cast(partial(*map(Term, values if node.op in _EXACT else map(widened, values))).node, node.dtype)
+    result = partial(*map(Term, values if node.op in _EXACT else map(widened, values))).node
+    if result.op == "multiply" and literal(derivative) == 1:
+        result = multiplied(*result.operands)
+    return nodes.cast(result, node.dtype)
 
 
 def _is_square(node: Node) -> bool:
@@ -189,6 +193,6 @@ def _reverse_cast(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[N
 ELEMENTWISE = [name for name, op in _thor.Op.__members__.items() if op.value >= _thor.Op.astype.value]
 
 
-@batch_rule(*ELEMENTWISE)
+@batch_rule(*ELEMENTWISE, "complex", "part")
 def batch_elementwise(node: Node, operands: Sequence[Node], size: int) -> Node:
     return Node(node.op, tuple(all_stacked(node, operands, size)), node.attributes, (size, *node.shape), node.dtype)

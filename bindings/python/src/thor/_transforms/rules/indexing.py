@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from thor._dtypes import INT64
 from thor._graph import node as nodes
 from thor._graph.node import INDEXED, Node, constant_like
+from thor._graph.term import Term, where
 from thor._transforms.batches import all_stacked, is_batched
 from thor._transforms.cotangents import Part, Scattered
 from thor._transforms.registry import batch_rule, forward_rule, reverse_rule
-from thor._transforms.terms import Term, or_zeros, where, widened
+from thor._transforms.terms import or_zeros, widened
 
 
 def _later(axes: Sequence[int]) -> list[int]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from thor._graph import node as nodes
 from thor._graph.node import Node
@@ -20,7 +21,7 @@ def _forward(node: Node, tangents: Sequence[Node | None]) -> Node | None:
 
 @reverse_rule("variable", "on_gpu", "differentiate_as")
 def _reverse(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Part]:
-    return [None, cotangent] if node.op == "differentiate_as" else [cotangent]
+    return [*[None] * (len(node.operands) - 1), cotangent]
 
 
 @batch_rule("on_gpu")
@@ -29,16 +30,19 @@ def _batch_on_gpu(node: Node, operands: Sequence[Node], size: int) -> Node:
     return nodes.on_gpu(operands[0], node.gpu)
 
 
-@forward_rule("result")
-def _forward_result(node: Node, tangents: Sequence[Sequence[Node | None]]) -> Node | None:
-    return tangents[0][node.attributes]  # type: ignore[no-any-return]
+# The last operand of a result is its call, whose rules give a list.
 
 
-@reverse_rule("result")
+@forward_rule("result", "custom_result")
+def _forward_result(node: Node, tangents: Sequence[Any]) -> Any:
+    return None if tangents[-1] is None else tangents[-1][node.attributes]
+
+
+@reverse_rule("result", "custom_result")
 def _reverse_result(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Part]:
-    return [OfResult(node.attributes, cotangent)]
+    return [*[None] * (len(node.operands) - 1), OfResult(node.attributes, cotangent)]
 
 
-@batch_rule("result")
-def _batch_result(node: Node, operands: Sequence[Sequence[Node]], size: int) -> Node:
-    return operands[0][node.attributes]  # type: ignore[no-any-return]
+@batch_rule("result", "custom_result")
+def _batch_result(node: Node, operands: Sequence[Any], size: int) -> Any:
+    return operands[-1][node.attributes]

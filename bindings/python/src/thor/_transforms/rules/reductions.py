@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from thor._graph import node as nodes
 from thor._graph.node import Node
+from thor._graph.term import Term, where
 from thor._transforms.cotangents import Part, Scattered
 from thor._transforms.registry import batch_rule, forward_rule, reverse_rule
 from thor._transforms.rules.indexing import along
-from thor._transforms.terms import Term, flipped, multiplied, permuted, positions, shifted, summed, where, widened
+from thor._transforms.terms import flipped, multiplied, permuted, positions, shifted, summed, widened
 
 
 def _kept(node: Node) -> list[int]:
