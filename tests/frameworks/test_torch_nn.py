@@ -8,6 +8,7 @@ from torch.nn import functional
 import thor
 from support.compare import assert_close, assert_same
 from support.windows import random_convolution, random_pooling
+from thor._testing import interpreted
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -57,3 +58,34 @@ def test_attention(option, heads):
     name = {"scale": "scale", "causal": "is_causal"}.get(option, "attn_mask")
     expected = functional.scaled_dot_product_attention(*arrays, **{name: argument}, enable_gqa=True)
     assert_close(thor.jit(thor.nn.attention)(*arrays, **{option: argument}).numpy(), expected.numpy())
+
+
+LAYERS = [
+    *(f"F.{name}(x)" for name in ["relu", "relu6", "selu", "gelu", "silu", "mish", "softsign", "hardsigmoid", "hardswish", "glu"]),
+    *("F.leaky_relu(x, 0.2)", "F.elu(x, 2.0)", "F.gelu(x, approximate='tanh')", "F.softplus(x, beta=0.5)"),
+    *("F.hardtanh(x, -2.0, 3.0)", "F.softmax(x, 0)", "F.log_softmax(x, 1)", "F.embedding(labels, x)"),
+    *("F.group_norm(x, 2, weight, -weight)", "F.cross_entropy(x, labels)", "F.nll_loss(x, labels, weight)"),
+    "F.cross_entropy(x, labels, weight, ignore_index=2, label_smoothing=0.2)",
+    "F.cross_entropy(x, labels, ignore_index=2, reduction='none')",
+    "F.cross_entropy(x, p, weight, label_smoothing=0.2)",
+    *("F.binary_cross_entropy(p, p * p, weight)", "F.binary_cross_entropy_with_logits(x, p, pos_weight=weight)"),
+    *("F.mse_loss(x, p)", "F.l1_loss(x, p, reduction='sum')", "F.huber_loss(x, p, delta=2.0)"),
+    "F.kl_div(x, p, reduction='batchmean')",
+    ("F.log_sigmoid(x)", "F.logsigmoid(x)"),
+    ("F.one_hot(labels, 6, dtype='int64')", "F.one_hot(labels, 6)"),
+    ("F.layer_norm(x, weight, -weight, 0.1)", "F.layer_norm(x, (6,), weight, -weight, 0.1)"),
+    ("F.rms_norm(x, p, axis=(0, 1))", "F.rms_norm(x, (4, 6), p, 1e-6)"),
+    ("F.cross_entropy(x.T, labels, axis=0)", "F.cross_entropy(x, labels)"),
+]
+
+
+@pytest.mark.parametrize("case", LAYERS, ids=str)
+def test_layers(case):
+    rng = np.random.default_rng(0)
+    arrays = rng.normal(0, 4, (4, 6)), rng.random((4, 6)), rng.random(6), np.array([2, 0, 3, 2])
+    ours, theirs = (
+        eval(f"lambda x, p, weight, labels: {text}", {"F": module})
+        for text, module in zip((case, case) if isinstance(case, str) else case, (thor.nn, functional), strict=True)
+    )
+    expected = theirs(*map(torch.from_numpy, arrays)).numpy()
+    np.testing.assert_allclose(np.asarray(interpreted(ours)(*arrays)), expected, rtol=1e-10, atol=1e-14, strict=True)

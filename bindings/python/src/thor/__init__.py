@@ -10,7 +10,7 @@ from math import e, inf, nan, pi
 
 import numpy as _np
 
-from thor import _dtypes, _standard, _thor, nn
+from thor import _dtypes, _standard, _thor
 from thor._array.tensor import Tensor
 from thor._info import build_info, devices, stats
 from thor._jit import jit
@@ -176,7 +176,7 @@ _LATE_NAMES = {
     **dict.fromkeys(("export", "load"), "_export"),
 }
 #: The public modules that are imported on first use.
-_LATE_MODULES = ("fft", "linalg", "random")
+_LATE_MODULES = ("fft", "linalg", "nn", "random")
 
 
 def __dir__() -> list[str]:

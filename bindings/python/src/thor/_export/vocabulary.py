@@ -30,7 +30,7 @@ ELEMENTWISE = frozenset({
 })
 # fmt: on
 #: Nodes that are their first operand, as far as a stored program goes.
-TRANSPARENT = frozenset({"on_gpu", "variable", "custom_call", "custom_result"})
+TRANSPARENT = frozenset({"on_gpu", "variable", "custom_call", "holomorphic", "custom_result"})
 
 
 class Codec(NamedTuple):

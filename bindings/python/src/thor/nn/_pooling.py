@@ -7,11 +7,14 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from thor import _dtypes
 from thor._array import operands as convert
 from thor._array.tensor import Tensor
 from thor._dtypes import BOOL, FLOAT64, DType, is_float
 from thor._errors import describe, entry_point
+from thor._graph import marks
 from thor._graph import node as nodes
 from thor._graph.node import Node, constant_like
 from thor._graph.node import elementwise as op
@@ -77,18 +80,37 @@ def max_pool(
     wide = _dtypes.widened(x.dtype)  # float8_e4m3fn has no infinity to pad with.
     elements = windows_of(nodes.cast(x._read(), wide), windows, _lowest(wide))
     largest = _reduced(elements, "max", windows)
-    result = Tensor(nodes.cast(largest, x.dtype), result_order(x))
+    result = Tensor(nodes.cast(_with_gradient_to_first(largest, elements), x.dtype), result_order(x))
     if not return_indices:
         return result
 
     space = x.shape[-len(windows) :]
     beyond = math.prod(space)
     positions = nodes.broadcast(windows_of(nodes.reshape(nodes.iota(beyond), space), windows, beyond), elements.shape)
-    is_largest = op("equal", elements, nodes.spread(largest, elements.shape, range(x.ndim)))
-    if is_float(wide):
+    return result, Tensor(_first_largest(largest, elements, positions, beyond), result_order(x))
+
+
+def _first_largest(largest: Node, elements: Node, positions: Node, beyond: int) -> Node:
+    """The least of the `positions` at which each window holds its maximum."""
+    kept = range(len(largest.shape))
+    is_largest = op("equal", elements, nodes.spread(largest, elements.shape, kept))
+    if is_float(elements.dtype):
         is_largest = op("bitwise_or", is_largest, op("isnan", elements))
-    first = _reduced(op("where", is_largest, positions, constant_like(beyond, positions)), "min", windows)
-    return result, Tensor(first, result_order(x))
+    candidates = op("where", is_largest, positions, constant_like(beyond, positions))
+    return nodes.reduce(candidates, "min", tuple(range(len(kept), len(elements.shape))))
+
+
+def _with_gradient_to_first(largest: Node, elements: Node) -> Node:
+    """Elements that tie do not share a window's gradient, as they do that of `max`."""
+    if not (marks.is_differentiating() and is_float(elements.dtype)):
+        return largest
+    rank = len(largest.shape)
+    window = elements.shape[rank:]
+    numbers = nodes.cast(nodes.reshape(nodes.iota(math.prod(window)), window), np.dtype("int32"))
+    taps = nodes.broadcast(numbers, elements.shape)
+    first = nodes.spread(_first_largest(largest, elements, taps, math.prod(window)), elements.shape, range(rank))
+    chosen = op("where", op("equal", taps, first), elements, constant_like(0, elements))
+    return marks.differentiate_as(largest, nodes.reduce(chosen, "sum", tuple(range(rank, len(elements.shape)))))
 
 
 @entry_point
