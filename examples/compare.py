@@ -14,27 +14,35 @@ import thor
 
 Array = NDArray[Any]
 
+PRINTED_KERNELS = 4
 
-def seconds_for(function: Callable[..., Array], *arrays: Array) -> float:
+
+def seconds_for(function: Callable[..., Any], *arguments: Any) -> float:
     start = time.perf_counter()
-    function(*arrays)
+    function(*arguments)
     return time.perf_counter() - start
 
 
-def compare(function: Callable[..., Array], *arrays: Array) -> Array:
-    """Returns Thor's result. Raises if it is not NumPy's."""
+def compare(function: Callable[..., Any], *arguments: Any, tolerance: float = 1e-5) -> Any:
+    """Returns Thor's result, which is an array or a tuple of them. Raises if it is not NumPy's."""
     compiled = thor.jit(function)
-    first_call = seconds_for(compiled, *arrays)
-    print(f"\n== {function.__name__}: {function.__doc__}\n\n{compiled.plan(*arrays)}\n")
+    before = thor.stats()
+    first_call = seconds_for(compiled, *arguments)
+    kernels = sum(thor.stats()[counter] - before[counter] for counter in ("compilations", "disk_hits"))
+    plan = compiled.plan(*arguments)
+    summary = f"{len(plan.kernels):,} launches of {kernels} new kernels, {plan.peak_bytes:,} bytes of temporaries"
+    print(f"\n== {function.__name__}: {function.__doc__}\n")
+    print(plan if len(plan.kernels) <= PRINTED_KERNELS else summary, end="\n\n")
 
-    result: Array = compiled(*arrays)
-    expected = function(*arrays)
-    np.testing.assert_allclose(result, expected, rtol=1e-5, atol=1e-5, strict=True)
-    difference = np.abs(result - expected).max()
+    result, expected = compiled(*arguments), function(*arguments)
+    pairs = list(zip(result, expected, strict=True)) if isinstance(expected, tuple) else [(result, expected)]
+    for actual, exact in pairs:
+        np.testing.assert_allclose(actual, exact, rtol=tolerance, atol=tolerance, equal_nan=False, strict=True)
+    difference = max(np.abs(actual - exact.astype(np.float64)).max() for actual, exact in pairs)
     agreement = f"to within {difference:.1e}" if difference else "exactly"
-    print(f"Agrees with NumPy {agreement} on {result.size:,} values.")
+    print(f"Agrees with NumPy {agreement} on {sum(exact.size for _, exact in pairs):,} values.")
 
-    plain, fused = (statistics.median(seconds_for(run, *arrays) for _ in range(9)) for run in (function, compiled))
+    plain, fused = (statistics.median(seconds_for(run, *arguments) for _ in range(5)) for run in (function, compiled))
     print(f"NumPy {plain * 1e3:.1f} ms, Thor {fused * 1e3:.1f} ms (first call {first_call * 1e3:.0f} ms).")
     print(f"Speed-up: {plain / fused:.1f}x")
     return result

@@ -24,10 +24,42 @@ def quantize(photos: Array, palette: Array) -> Array:
     return nearest
 
 
-def main() -> None:
-    photos = np.stack(load_sample_images().images)
+def equalize(grey: Array) -> Array:
+    """Spreads the 256 levels so that each is about as common as any other."""
+    counts = np.bincount(grey.ravel(), minlength=256)
+    levels: Array = (np.cumsum(counts) / grey.size).astype(np.float32)
+    return levels[grey]
+
+
+def blur(image: Array) -> Array:
+    weights = [1 / 16, 4 / 16, 6 / 16, 4 / 16, 1 / 16]
+    height, width = image.shape
+    padded = np.pad(image, 2, mode="reflect")
+    rows = np.zeros((height + 4, width), image.dtype)
+    for k, weight in enumerate(weights):
+        rows += weight * padded[:, k : k + width]
+    blurred = np.zeros_like(image)
+    for k, weight in enumerate(weights):
+        blurred += weight * rows[k : k + height]
+    return blurred
+
+
+def outline(photo: Array) -> Array:
+    """grey levels, histogram equalization, a Gaussian blur, then the strength of the edges"""
+    red, green, blue = np.moveaxis(photo.astype(np.uint16), -1, 0)
+    grey = ((77 * red + 150 * green + 29 * blue) >> 8).astype(np.uint8)
+    down, across = np.gradient(blur(equalize(grey)))
+    strength: Array = np.sqrt(down**2 + across**2)
+    strength[strength < 0.01] = 0
+    strength /= strength.max()
+    return strength
+
+
+def main(step: int = 1) -> None:
+    photos = np.stack([photo[::step, ::step] for photo in load_sample_images().images])
     palette = np.random.default_rng(0).choice(photos.reshape(-1, 3), 32).astype(np.float32)
     print(CREDIT)
+    compare(outline, photos[0])
     compare(sharpen, photos)
     compare(quantize, photos[:1], palette)
 
