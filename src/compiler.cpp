@@ -7,6 +7,7 @@
 #include "fusion/planner.h"
 #include "fusion/program.h"
 #include "ir/printer.h"
+#include "passes/chain_contractions.h"
 #include "passes/expand_convolutions.h"
 #include "passes/expand_scatters.h"
 #include "passes/expand_thin_contractions.h"
@@ -32,6 +33,7 @@ Schedule schedule(const LoweredKernel& kernel, const Backend& backend, const Com
       return backend.convolve(kernel.node.as<ConvolveAttrs>(), arrays[0], arrays[1], arrays[2], options);
     case Op::Scatter: return backend.scatter(kernel.sections[0], options);
     case Op::Contract:
+    case Op::Chain:
     case Op::Attention: return backend.contract(kernel.sections[0], options);
     default: return backend.schedule(kernel.sections, options);
   }
@@ -65,6 +67,7 @@ Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions
   graph = shown("lower-complex", lower_complex(graph));
   graph = shown("fold-constants", fold_constants(graph));  // Early: later stages assume that nothing is empty.
   graph = shown("expand-convolutions", expand_convolutions(graph, std::bind_front(&Backend::convolves, &backend)));
+  graph = shown("chain-contractions", chain_contractions(graph));
   graph = shown("expand-thin-contractions", expand_thin_contractions(graph, model));
   graph = shown("expand-scatters", expand_scatters(graph, model));
   graph = shown("fold-views", fold_views(graph));

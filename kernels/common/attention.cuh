@@ -11,6 +11,7 @@
 namespace thor {
 
 /// The plain score. A generated one may use the coordinates, and read memory if they are `inside` the score matrix.
+/// It finds the other product, if there is one, after `*score`.
 struct Scaled {
   f64 scale;
 
@@ -20,7 +21,20 @@ struct Scaled {
   }
 };
 
-/// Stands for the query and the key of scores that hold no product.
+/// Scores go through a softmax. A generated struct in its place stores what it makes of each row's peak and total.
+struct Normalised {
+  i64 unused;
+
+  __device__ __forceinline__ void record(int /*batch*/, int /*query*/, int, bool /*inside*/,
+                                         void* /*statistics*/) const {}
+};
+
+/// Scores are the weights themselves, as in attention's gradients.
+struct Unnormalised {
+  i64 unused;
+};
+
+/// Stands for the query and the key of a product that the scores lack.
 struct Absent {
   static constexpr bool kAlongDepth = true;
   i64 unused;
@@ -28,19 +42,20 @@ struct Absent {
 
 struct AttentionShape {
   i64 batches, queries, keys;
-  i64 depth;  ///< Of a query or key.
-  i64 width;  ///< Of a value.
+  i64 depth, other_depth;  ///< Of a query or key, in each product.
+  i64 width;               ///< Of a value.
 };
 
 /// `epilogue(softmax(score(query * key)) * value)` for each of a batch, without the matrix of scores. A block takes a
 /// tile of queries and `kWidth` of the values' columns, and walks the keys in their band; each warp keeps its own rows,
 /// so the softmax needs no barrier. Values arrive while the keys are multiplied, and the next keys while the values
 /// are. If `kIsDeep`, queries and keys are longer than `kDepth` and go through their tiles in pieces.
-template <typename Math, int kDepth, bool kIsDeep, int kWidth, typename Query, typename Key, typename Value,
-          typename Score, typename Filter, typename Epilogue>
+template <typename Math, int kDepth, bool kIsDeep, int kWidth, typename Query, typename Key, typename OtherQuery,
+          typename OtherKey, typename Value, typename Score, typename Filter, typename Rows, typename Epilogue>
 struct Attention {
-  static constexpr AttentionTile kTile =
-      attention_tile(kSharedBytesPerBlock, Math::kArithmetic, kDepth, kWidth, kSame<Score, Scaled>);
+  static constexpr bool kHasOther = !kSame<OtherQuery, Absent>, kHasSoftmax = !kSame<Rows, Unnormalised>;
+  static constexpr AttentionTile kTile = attention_tile(kSharedBytesPerBlock, Math::kArithmetic,
+                                                        kHasOther ? 2 * kDepth : kDepth, kWidth, kSame<Score, Scaled>);
   static constexpr int kThreads = kTile.threads;
   static constexpr int kBlocks = 2;
 
@@ -49,9 +64,12 @@ struct Attention {
     Band band;
     Query query;
     Key key;
+    OtherQuery other_query;
+    OtherKey other_key;
     Value value;
     Score score;
     Filter filter;
+    Rows rows;
     Epilogue epilogue;
   };
 
@@ -83,8 +101,8 @@ struct Attention {
       await_copies<0>();
       block.fetch_values(key);
       commit_copies();
-      Scores scores;
-      block.multiply_keys(scores, key);
+      Scores scores, others;
+      block.multiply_keys(scores, others, key);
 
       await_copies<0>();
       next = next_tile(key + kKeys);
@@ -93,21 +111,29 @@ struct Attention {
         block.fetch_keys(next, 0);
       }
       commit_copies();
-      block.for_each(scores, key, [&](int query, int own_key, Sum& score) {
-        arguments.score.apply(block.batch, query, own_key, (query < queries) & (own_key < keys), &score);
+      block.for_each(key, [&](int query, int own_key, int i, int j) {
+        Sum products[] = {scores.at[i][j], others.at[i][j]};
+        arguments.score.apply(block.batch, query, own_key, (query < queries) & (own_key < keys), products);
+        scores.at[i][j] = products[0];
       });
       if (key < open_begin || key + kKeys > open_end) {
-        block.for_each(scores, key, [&](int query, int own_key, Sum& score) {
+        block.for_each(key, [&](int query, int own_key, int i, int j) {
           if ((own_key < band.begin_of(query)) | (own_key >= min(keys, band.end_of(query))))
-            score = minus_infinity<Sum>();
+            scores.at[i][j] = kHasSoftmax ? minus_infinity<Sum>() : 0;
         });
       }
-      softmax.weigh(scores, sums);
+      if constexpr (kHasSoftmax) softmax.weigh(scores, sums);
       block.multiply_values(sums, scores);
     }
     await_copies<0>();
 
-    softmax.normalise(sums);
+    if constexpr (kHasSoftmax) {
+      softmax.normalise(sums, [&](int row, Sum* statistics) {
+        row += block.row + warp_row();
+        const bool is_first = (block.column == 0) & (Scores::first_column() == 0);
+        arguments.rows.record(block.batch, row, 0, is_first & (row < queries), statistics);
+      });
+    }
     sums.template drain<Epilogue::kLanes>(dynamic_shared<char>(), [&](int row, int column, Sum* results) {
       row += block.row + warp_row();
       column += block.column;
@@ -123,6 +149,8 @@ struct Attention {
   using Sums = Accumulator<Math, kWarpRows, kWidth>;
   using QueryTile = SharedTile<Math, kRows, kDepth, Query::kAlongDepth>;
   using KeyTile = SharedTile<Math, kKeys, kDepth, Key::kAlongDepth>;
+  using OtherQueryTile = SharedTile<Math, kRows, kHasOther ? kDepth : 0, OtherQuery::kAlongDepth>;
+  using OtherKeyTile = SharedTile<Math, kKeys, kHasOther ? kDepth : 0, OtherKey::kAlongDepth>;
   using ValueTile = SharedTile<Math, kWidth, kKeys, Value::kAlongDepth>;
   using WeightTile = SharedTile<Math, kWarpRows, kKeys, true>;  ///< One for each warp.
 
@@ -133,29 +161,38 @@ struct Attention {
     int batch, row, column;
     QueryTile queries{dynamic_shared<char>()};
     KeyTile keys{queries.memory + QueryTile::kBytes};
-    ValueTile values{keys.memory + KeyTile::kBytes};
+    OtherQueryTile other_queries{keys.memory + KeyTile::kBytes};
+    OtherKeyTile other_keys{other_queries.memory + OtherQueryTile::kBytes};
+    ValueTile values{other_keys.memory + OtherKeyTile::kBytes};
+
+    template <typename Operand, typename Tile>
+    static __device__ __forceinline__ void fetch(const Operand& operand, Tile tile, const Window& window) {
+      if constexpr (!kSame<Operand, Absent>) TileLoader<Operand, Tile, kThreads>::load(operand, tile, window);
+    }
 
     __device__ __forceinline__ void fetch_queries(int depth) const {
-      const Window window{batch, row, int(arguments.shape.queries), depth, int(arguments.shape.depth)};
-      if constexpr (kDepth > 0) TileLoader<Query, QueryTile, kThreads>::load(arguments.query, queries, window);
+      const AttentionShape& shape = arguments.shape;
+      fetch(arguments.query, queries, {batch, row, int(shape.queries), depth, int(shape.depth)});
+      fetch(arguments.other_query, other_queries, {batch, row, int(shape.queries), depth, int(shape.other_depth)});
     }
 
     __device__ __forceinline__ void fetch_keys(int key, int depth) const {
-      const Window window{batch, key, int(arguments.shape.keys), depth, int(arguments.shape.depth)};
-      if constexpr (kDepth > 0) TileLoader<Key, KeyTile, kThreads>::load(arguments.key, keys, window);
+      const AttentionShape& shape = arguments.shape;
+      fetch(arguments.key, keys, {batch, key, int(shape.keys), depth, int(shape.depth)});
+      fetch(arguments.other_key, other_keys, {batch, key, int(shape.keys), depth, int(shape.other_depth)});
     }
 
     __device__ __forceinline__ void fetch_values(int key) const {
-      const Window window{batch, column, int(arguments.shape.width), key, int(arguments.shape.keys)};
-      TileLoader<Value, ValueTile, kThreads>::load(arguments.value, values, window);
+      fetch(arguments.value, values, {batch, column, int(arguments.shape.width), key, int(arguments.shape.keys)});
     }
 
-    __device__ __forceinline__ void multiply_keys(Scores& scores, int key) const {
+    __device__ __forceinline__ void multiply_keys(Scores& scores, Scores& others, int key) const {
       if constexpr (kDepth > 0) {
 #pragma unroll 1
         for (int depth = kDepth;; depth += kDepth) {
           Math::multiply(scores, queries, warp_row(), keys, 0);
-          if (!kIsDeep || depth >= int(arguments.shape.depth)) break;
+          if constexpr (kHasOther) Math::multiply(others, other_queries, warp_row(), other_keys, 0);
+          if (!kIsDeep || depth >= max(int(arguments.shape.depth), int(arguments.shape.other_depth))) break;
           __syncthreads();
           fetch_queries(depth);
           fetch_keys(key, depth);
@@ -192,15 +229,15 @@ struct Attention {
       }
     }
 
-    /// Calls `visit(query, key, score)` for this lane's scores.
+    /// Calls `visit(query, key, i, j)` for each of this lane's scores, which is `at[i][j]`.
     template <typename Visit>
-    __device__ __forceinline__ void for_each(Scores& scores, int key, Visit visit) const {
+    __device__ __forceinline__ void for_each(int key, Visit visit) const {
       const int first_query = row + warp_row() + Scores::first_row(), first_key = key + Scores::first_column();
 #pragma unroll
       for (int i = 0; i < Scores::kRows; ++i) {
 #pragma unroll
         for (int j = 0; j < Scores::kColumns; ++j)
-          visit(first_query + Scores::row_step(i), first_key + Scores::column_step(j), scores.at[i][j]);
+          visit(first_query + Scores::row_step(i), first_key + Scores::column_step(j), i, j);
       }
     }
   };

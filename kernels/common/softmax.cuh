@@ -53,11 +53,14 @@ class OnlineSoftmax {
     }
   }
 
-  template <typename Sums>
-  __device__ __forceinline__ void normalise(Sums& sums) const {
+  /// Also calls `record(row, {peak, total})` for each of this lane's rows.
+  template <typename Sums, typename Record>
+  __device__ __forceinline__ void normalise(Sums& sums, Record record) const {
 #pragma unroll
     for (int i = 0; i < Scores::kRows; ++i) {
-      const Sum scale = 1 / Scores::across_row(totals_[i], [](Sum a, Sum b) { return a + b; });
+      Sum statistics[] = {peaks_[i], Scores::across_row(totals_[i], [](Sum a, Sum b) { return a + b; })};
+      const Sum scale = 1 / statistics[1];
+      record(Scores::first_row() + Scores::row_step(i), statistics);
 #pragma unroll
       for (Sum& sum : sums.at[i]) sum *= scale;
     }

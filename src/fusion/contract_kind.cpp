@@ -26,9 +26,10 @@ LoopSet loops_along(const Group& group, const Demand& demand, const Axes& axes) 
   return loops;
 }
 
-Refusal check_score_product(const Group& group, const Node& node, const Demand& demand) {
-  if (node.op != Op::Contract || group.has_score_product)
-    return refuse("attention holds only one contraction of scores");
+Refusal check_score_product(const Graph& graph, const Group& group, const Node& node, const Demand& demand) {
+  const bool is_chain = group.anchor && graph[*group.anchor].op == Op::Chain;
+  if (node.op != Op::Contract || group.score_products >= (is_chain ? 2 : 1))
+    return refuse("attention holds only one contraction of scores, and its gradients two");
   const auto varies_with_key = [&](const Axes& axes) {
     return kernel::contains(loops_along(group, demand, axes), demand.scope[0].loop);
   };
@@ -47,7 +48,7 @@ Refusal check_contraction(const FusionContext& context, const Group& group, Node
   if (!becomes_affine(group, demand)) return refuse("it is not read tile by tile");
   if (group.exprs.loop_count() + std::ssize(contracted_shape(context.graph, node).summed) > kMaxPlannedLoops)
     return refuse("its reader has too many axes");
-  if (demand.zone == Zone::Score) return check_score_product(group, node, demand);
+  if (demand.zone == Zone::Score) return check_score_product(context.graph, group, node, demand);
   if (group.anchor) return refuse("its reader is built around another contraction");
   if (group.reductions > 0 || group.rows_settled) return refuse("its reader needs whole rows, and it comes in tiles");
   if (group.exprs.iterations(group.rows) > node.type.size() || group.loops_of(demand) != group.rows)

@@ -18,7 +18,7 @@ inline constexpr GroupId kNoGroup = -1;
 enum class Zone : uint8_t {
   Loops,    ///< Ordinary loops, or the epilogue of a contraction.
   Operand,  ///< An operand of a contraction, attention's values, or a scatter's values and indices.
-  Score,    ///< Attention's scores.
+  Score,    ///< Attention's scores, or a chain's weights.
   Memory,   ///< An operand of a kernel that fuses nothing, or the array that a scatter changes.
 };
 
@@ -50,7 +50,7 @@ struct Group {
 
   /// The contraction, attention, scatter, sort or convolution that the kernel is built around, if any.
   std::optional<NodeId> anchor;
-  bool has_score_product = false;  ///< Whether an attention's scores come from a contraction in the kernel.
+  int score_products = 0;  ///< The contractions that the kernel computes for the anchor's scores.
 
   std::vector<StoredNode> stored;
   std::vector<NodeId> members;  ///< Every node that it computes, readers first.

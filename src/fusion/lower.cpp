@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ir/attention_nodes.h"
 #include "nest/rewriter.h"
 #include "support/arithmetic.h"
 
@@ -115,7 +116,9 @@ class Lowering {
       case Op::Gather: return gather(node, at, guard);
       case Op::Reduce: return reduce(node, at);
       case Op::Contract:
+      case Op::Chain:
       case Op::Attention: return contract(node, at);
+      case Op::LogSumExp: return log_sum_exp(node, at);
       case Op::Scan: {
         const ScanAttrs& attrs = node.as<ScanAttrs>();
         const Range range{exprs().as_counter(at[attrs.axis]).value()};
@@ -199,8 +202,7 @@ class Lowering {
   /// In the forms that `find_contraction` and `find_attention` know.
   ExprId contract(const Node& node, const Coordinates& at) {
     const ContractionSources sources = sources_of_contraction(exprs(), graph_, node, fusion_.layouts, at, group_.rows);
-    const bool has_doubles = graph_[node.operands[0]].type.dtype == DType::F64;
-    const DType dtype = has_doubles ? DType::F64 : accumulator_of(node.type.dtype);
+    const DType dtype = summing_dtype(graph_, node);
     const auto apply = [&](Op op, std::vector<ExprId> operands) {
       return exprs().elementwise(op, dtype, std::move(operands));
     };
@@ -210,11 +212,28 @@ class Lowering {
     };
     ExprId left = convert(value(node.operands[0], sources.left, kNoExpr), dtype);
     const ExprId right = convert(value(node.operands[1], sources.right, kNoExpr), dtype);
-    if (node.op == Op::Attention)
-      left = apply(Op::Exp, {apply(Op::Subtract, {left, over_ranges(Reduction::Max, left)})});
+    if (node.op == Op::Attention) left = below_highest(left, sources.ranges[0]);
     ExprId result = over_ranges(Reduction::Sum, apply(Op::Multiply, {left, right}));
     if (node.op == Op::Attention) result = apply(Op::Divide, {result, over_ranges(Reduction::Sum, left)});
     return convert(result, node.type.dtype);
+  }
+
+  /// `exp(score - max score)`
+  ExprId below_highest(ExprId score, const Range& keys) {
+    const DType dtype = exprs()[score].dtype;
+    const ExprId highest = exprs().reduce(Reduction::Max, keys, score);
+    return exprs().elementwise(Op::Exp, dtype, {exprs().elementwise(Op::Subtract, dtype, {score, highest})});
+  }
+
+  /// From the very reductions that its attention has.
+  ExprId log_sum_exp(const Node& node, const Coordinates& at) {
+    const ContractionSources sources =
+        sources_of_contraction(exprs(), graph_, graph_[node.operands[0]], fusion_.layouts, at, group_.rows);
+    const Range& keys = sources.ranges[0];
+    const ExprId score = convert(value(node.operands[1], sources.left, kNoExpr), node.type.dtype);
+    if (node.as<ResultAttrs>().position == 0) return exprs().reduce(Reduction::Max, keys, score);
+    return exprs().elementwise(Op::Log, node.type.dtype,
+                               {exprs().reduce(Reduction::Sum, keys, below_highest(score, keys))});
   }
 
   ExprId convert(ExprId id, DType dtype) {

@@ -109,7 +109,7 @@ Demands of_contraction(const FusionContext& context, Group& group, const Node& n
     return operand;
   };
   const MatrixSizes sizes = matrix_sizes(context.graph, node);
-  return {{node.operands[0], read(sources.left, sizes.right, node.op == Op::Attention ? Zone::Score : Zone::Operand)},
+  return {{node.operands[0], read(sources.left, sizes.right, node.op == Op::Contract ? Zone::Operand : Zone::Score)},
           {node.operands[1], read(sources.right, sizes.left, Zone::Operand)}};
 }
 
@@ -140,6 +140,7 @@ Demands operand_demands(const FusionContext& context, Group& group, NodeId id, c
     case Op::Scatter: return of_scatter(graph, node, demand);
     case Op::Reduce: return {{node.operands[0], of_reduction(context, group, node, demand)}};
     case Op::Contract:
+    case Op::Chain:
     case Op::Attention: return of_contraction(context, group, node, demand);
     case Op::Branch:
     case Op::Loop:

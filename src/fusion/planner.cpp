@@ -47,7 +47,10 @@ class Planner {
     if (node(id).op == Op::Result) return visit_result(id, demands);
     if (is_call(node(id).op)) return visit_call(id);
     if (node(id).operands.empty()) return visit_leaf(id, demands);
+    if (!demands.empty()) fusion_.last_reader[id] = demands.back().group;
+    if (log_sums_.contains(id)) return store_with_log_sums(id, demands);
     if (demands.empty() && outputs_[id] == nullptr) return;
+    if (node(id).op == Op::LogSumExp) return log_sums_[node(id).operands[0]].push_back(id);
 
     Refusal unsettled;
     if (context_.summaries[id].rows != Summary::kNone && !is_view(id) && !is_first_stage(node(id)))
@@ -118,7 +121,8 @@ class Planner {
     if (node(id).op == Op::View) return std::nullopt;
     if (is_first_stage(node(id)))
       return refuse("it is the first stage of a reduction that is split to run in parallel");
-    if ((node(id).op == Op::Scan || is_contraction(node(id).op)) && demands.size() > 1)
+    const bool is_only_scored = std::ranges::count(demands, Zone::Score, &Demand::zone) == std::ssize(demands);
+    if ((node(id).op == Op::Scan || (is_contraction(node(id).op) && !is_only_scored)) && demands.size() > 1)
       return refuse("it is read in {} ways", demands.size());
     for (const Demand& demand : demands)
       if (Refusal refusal = check_kind(id, demand)) return refusal;
@@ -138,7 +142,7 @@ class Planner {
     Group& reader = group(demand.group);
     if (node(id).op == Op::Scan) settle_rows_for_scan(node(id), reader, demand);
     if (demand.zone == Zone::Score) {
-      reader.has_score_product |= node(id).op == Op::Contract;
+      reader.score_products += node(id).op == Op::Contract ? 1 : 0;
     } else if (is_contraction(node(id).op) || fuses_nothing(node(id).op)) {
       reader.anchor = id;
       reader.rows_settled = true;
@@ -183,9 +187,26 @@ class Planner {
     if (!where) where = place_in_new_group(id);
     for (const Demand& demand : demands) group(demand.group).loads += demand.group == where->group ? 0 : 1;
     fusion_.stored_by[id] = where->group;
-    if (!demands.empty()) fusion_.last_reader[id] = demands.back().group;
     group(where->group).stored.push_back({id, *where, std::move(reason)});
     compute(id, *where);
+  }
+
+  /// Attention's own kernel stores the logsumexp of its rows, so it runs before all the readers of either.
+  void store_with_log_sums(NodeId attention, const std::vector<Demand>& demands) {
+    const Demand where = place_in_new_group(attention);
+    Group& host = group(where.group);
+    for (const Demand& demand : demands) ++group(demand.group).loads;
+    fusion_.stored_by[attention] = where.group;
+    host.stored.push_back({attention, where, "its kernel also saves each row's logsumexp"});
+    for (const NodeId id : log_sums_[attention]) {
+      Demand row = where;
+      for (int axis = 0; axis < node(id).type.rank(); ++axis)
+        if (node(id).type.shape[axis] == 1) row.at[axis] = {};
+      fusion_.stored_by[id] = where.group;
+      host.stored.push_back({id, std::move(row), ""});
+      host.members.push_back(id);
+    }
+    compute(attention, where);
   }
 
   /// The earliest reader can store the node if it computes each element exactly once anyway.
@@ -271,6 +292,7 @@ class Planner {
   std::vector<std::vector<Demand>> demands_;
   std::vector<const Output*> outputs_;                 // The first output that each node is.
   std::map<NodeId, std::vector<StoredNode>> results_;  // Of each call.
+  std::map<NodeId, std::vector<NodeId>> log_sums_;     // The `LogSumExp` nodes of each attention, if they are read.
 };
 
 }  // namespace

@@ -47,6 +47,7 @@ std::string list_operations(const Graph& graph, const Group& group) {
 }
 
 std::string kind_of(const Graph& graph, const Group& group) {
+  if (group.anchor && graph[*group.anchor].op == Op::Chain) return to_string(Op::Attention);
   if (group.anchor) return to_string(graph[*group.anchor].op == Op::Convolve ? Op::Contract : graph[*group.anchor].op);
   for (const Op op : {Op::Scan, Op::Reduce})
     if (std::ranges::any_of(group.members, [&](NodeId id) { return graph[id].op == op; })) return to_string(op);
@@ -241,7 +242,7 @@ class ProgramLowering {
     }
     const Nest merged = merge_loops(moved ? lower_group(id) : std::move(nest));
     const Nest split = merge_loops(split_divided_loops(merged));
-    const bool splits_keys = node.op == Op::Attention && !kernel::find_attention(split);
+    const bool splits_keys = node.op != Op::Contract && !kernel::find_attention(split);
     add_kernel({splits_keys ? merged : split}, describe(graph_, fusion_.groups[id]), node);
   }
 

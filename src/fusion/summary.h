@@ -25,8 +25,8 @@ Dim reduced_length(const Graph& graph, const Node& reduce);
 /// Short reductions are written out, and fuse as elementwise operations do.
 bool is_long_reduction(const Graph& graph, const Node& node);
 
-/// A kernel is built around one such node, and holds no other (but attention holds its scores' contraction).
-constexpr bool is_contraction(Op op) { return op == Op::Contract || op == Op::Attention; }
+/// A kernel is built around one such node, and holds no other (but for the products in its scores).
+constexpr bool is_contraction(Op op) { return op == Op::Contract || op == Op::Attention || op == Op::Chain; }
 /// These run as prebuilt code, from memory to memory.
 constexpr bool fuses_nothing(Op op) { return op == Op::Sort || op == Op::Convolve || is_call(op); }
 

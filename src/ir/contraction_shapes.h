@@ -10,7 +10,7 @@ struct ContractedShape {
   Shape summed;
 };
 ContractedShape contracted_shape(const ContractAttrs& attrs, const TensorType& left, const TensorType& right);
-/// For a `Contract` or an `Attention` node.
+/// For a `Contract`, `Chain` or `Attention` node.
 ContractedShape contracted_shape(const Graph& graph, const Node& node);
 
 /// A contraction as a batch of products of `left × summed` and `summed × right` matrices.

@@ -316,6 +316,21 @@ Value softmax(const Node& node, Value scores) {
   return scores;
 }
 
+Value log_sum_exp(const Node& node, const Node& attention, const Value& scores) {
+  const Axes& axes = attention.as<ContractAttrs>().left_axes;
+  const auto axis = std::ranges::find(axes, ~0) - axes.begin();
+  std::vector<double> row(scores.shape[axis]);
+  return generate(node.type.shape, [&](const Index& at) {
+    Index index;
+    for (const int label : axes) index.push_back(label < 0 ? 0 : at[label]);
+    for (Dim& key = index[axis]; key < std::ssize(row); ++key) row[key] = scores[index].to_double();
+    const double highest = std::ranges::max(row);
+    double total = 0;
+    for (const double score : row) total += std::exp(score - highest);
+    return Scalar::from_double(node.type.dtype, node.as<ResultAttrs>().position == 0 ? highest : std::log(total));
+  });
+}
+
 Value convolve(const Node& node, const Value& input, const Value& weight) {
   const auto& attrs = node.as<ConvolveAttrs>();
   Shape filter = weight.shape;
@@ -376,8 +391,11 @@ Value compute(const Graph& graph, const Node& node, const Operands& operands, st
     case Op::Reduce: return reduce(node, *operands[0], graph[node.operands[0]].type.dtype);
     case Op::Scan: return scan(node, *operands[0]);
     case Op::Sort: return sort(node, *operands[0]);
+    case Op::Chain:
     case Op::Contract: return contract(graph, node, *operands[0], *operands[1]);
     case Op::Attention: return contract(graph, node, softmax(node, *operands[0]), *operands[1]);
+    case Op::LogSumExp: return log_sum_exp(node, graph[node.operands[0]], *operands[1]);
+    case Op::Transient: return *operands[0];
     case Op::Convolve: return convolve(node, *operands[0], *operands[1]);
     case Op::Branch:
     case Op::Loop:

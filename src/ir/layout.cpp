@@ -48,6 +48,8 @@ Layout of_node(const Node& node, const std::vector<Layout>& layouts) {
     case Op::Sort:
     case Op::Contract:
     case Op::Attention:
+    case Op::LogSumExp:
+    case Op::Chain:
     case Op::Convolve:
     case Op::Gather: return {row_major_strides(node.type.shape), node.type.bytes()};
     case Op::Scatter: return {dense_strides(node.type.shape, layouts[node.operands[0]].order()), node.type.bytes()};

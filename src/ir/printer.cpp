@@ -151,7 +151,9 @@ std::string definition(const Graph& graph, const Node& node) {
       return format("scan {} {} axis {}", node.as<ScanAttrs>().kind, operand_list(node), node.as<ScanAttrs>().axis);
     case Op::Sort: return sort_text(node);
     case Op::Contract:
+    case Op::Chain:
     case Op::Attention: return contract_text(node);
+    case Op::LogSumExp: return format("log_sum_exp {} term {}", operand_list(node), node.as<ResultAttrs>().position);
     case Op::Convolve: return convolve_text(node);
     case Op::Branch:
     case Op::Loop:

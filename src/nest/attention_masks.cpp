@@ -21,11 +21,16 @@ bool is_constant(const Expr& expr) { return expr.kind == ExprKind::Literal || ex
 class MaskSearch {
  public:
   MaskSearch(const Expressions& exprs, const Attention& attention)
-      : exprs_(exprs), product_(attention.product ? attention.product->sum : kNoExpr), needs_product_(exprs.size()) {
+      : exprs_(exprs), has_softmax_(attention.has_softmax()), needs_product_(exprs.size()) {
     for (ExprId id = 0; id < exprs.size(); ++id)
-      needs_product_[id] = id == product_ || std::ranges::any_of(exprs[id].dependencies(),
-                                                                 [&](ExprId other) { return needs_product_[other]; });
-    search(attention.score, false, 0);
+      needs_product_[id] =
+          exprs[id].kind == ExprKind::Reduce ||
+          std::ranges::any_of(exprs[id].dependencies(), [&](ExprId other) { return needs_product_[other]; });
+    if (has_softmax_) {
+      search(attention.score, false, 0);
+    } else {
+      search_weight(attention.score, 0);
+    }
   }
 
   std::vector<Mask> masks;
@@ -45,26 +50,50 @@ class MaskSearch {
     return expr.op == Op::Multiply && is_scale(0) ? unscaled(expr.operands[1]) : id;
   }
 
-  bool is_minus_infinity(ExprId id) const {
+  bool equals(ExprId id, double value) const {
     const Expr& expr = exprs_[unscaled(id)];
-    return is_constant(expr) && expr.scalar().to_double() == -kInfinity;
+    return is_constant(expr) && expr.scalar().to_double() == value;
   }
 
   void search(ExprId id, bool is_added, int depth) {
     const Expr& expr = exprs_[unscaled(id)];
     if (expr.kind != ExprKind::Elementwise || depth == kDeepest) return;
     for (const int k : {0, 1}) {
-      if (expr.op == Op::Where && is_minus_infinity(expr.operands[2 - k])) {
-        if (!needs_product_[expr.operands[0]]) masks.push_back({expr.operands[0], k == 0, is_added});
+      if (expr.op == Op::Where && equals(expr.operands[2 - k], -kInfinity)) {
+        add({expr.operands[0], k == 0, is_added && has_softmax_});
         return search(expr.operands[1 + k], is_added, depth + 1);
       }
-      if (expr.op == Op::Add && unscaled(expr.operands[k]) == product_)
+      if (expr.op == Op::Add && exprs_[unscaled(expr.operands[k])].kind == ExprKind::Reduce)
         return search(expr.operands[1 - k], true, depth + 1);
+    }
+    // A gradient's weights have the row's logsumexp taken from their scores.
+    if (expr.op == Op::Subtract && !has_softmax_) search(expr.operands[0], is_added, depth + 1);
+  }
+
+  /// Looks for what makes a factor of `id` zero.
+  void search_weight(ExprId id, int depth) {
+    const Expr& expr = exprs_[unscaled(id)];
+    if (expr.kind != ExprKind::Elementwise || depth == kDeepest) return;
+    if (expr.op == Op::Exp) search(expr.operands[0], false, 0);
+    if (expr.op == Op::Multiply || expr.op == Op::Divide || expr.op == Op::Negative)
+      search_weight(expr.operands[0], depth + 1);
+    if (expr.op == Op::Multiply) search_weight(expr.operands[1], depth + 1);
+    for (const int k : {0, 1}) {
+      if (expr.op != Op::Where || !equals(expr.operands[2 - k], 0)) continue;
+      add({expr.operands[0], k == 0});
+      search_weight(expr.operands[1 + k], depth + 1);
     }
   }
 
+  void add(const Mask& mask) {
+    const auto is_same = [&](const Mask& other) {
+      return other.condition == mask.condition && other.keeps == mask.keeps;
+    };
+    if (!needs_product_[mask.condition] && std::ranges::none_of(masks, is_same)) masks.push_back(mask);
+  }
+
   const Expressions& exprs_;
-  ExprId product_;
+  bool has_softmax_;
   std::vector<bool> needs_product_;
 };
 

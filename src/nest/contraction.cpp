@@ -1,6 +1,10 @@
 #include "nest/contraction.h"
 
 #include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "nest/reads.h"
 
 namespace thor::kernel {
 namespace {
@@ -55,7 +59,49 @@ std::optional<Attention> weighted_mean(const Expressions& exprs, ExprId id, std:
     return std::nullopt;
   for (const ExprId own : {exprs[id].operands[0], exprs[id].operands[1], shifted.operands[1]})
     std::erase(reductions, own);
-  return Attention{.result = id, .score = shifted.operands[0], .value = term.operands[1], .keys = total.range.loop};
+  return Attention{.result = id,
+                   .score = shifted.operands[0],
+                   .value = term.operands[1],
+                   .highest = shifted.operands[1],
+                   .total = exprs[id].operands[1],
+                   .keys = total.range.loop};
+}
+
+/// Matches `Σ weight * value` as the last of several `reductions`.
+std::optional<Attention> weighted_sum(const Expressions& exprs, std::vector<ExprId>& reductions) {
+  const std::optional<Contraction> sum =
+      reductions.size() > 1 ? sum_of_products(exprs, {reductions.back()}) : std::nullopt;
+  if (!sum) return std::nullopt;
+  reductions.pop_back();
+  return Attention{.result = sum->sum, .score = sum->left, .value = sum->right, .keys = sum->summed[0]};
+}
+
+/// The products that `reductions` make up, if each has an operand that is the same for all `keys`.
+std::optional<std::vector<Contraction>> score_products(const Expressions& exprs, const std::vector<ExprId>& reductions,
+                                                       LoopId keys) {
+  std::vector<std::vector<ExprId>> nested;
+  for (const ExprId id : reductions) {
+    const auto inner = std::ranges::find(nested, exprs[id].operands[0], [](const auto& sums) { return sums.back(); });
+    (inner == nested.end() ? nested.emplace_back() : *inner).push_back(id);
+  }
+  // An operand that is a broadcast, as the cotangent of a sum is, may be a key without depending on `keys`.
+  const auto likeness_to_key = [&](ExprId id) {
+    return std::pair(contains(exprs[id].loops, keys), -std::popcount(exprs[id].loops));
+  };
+  std::vector<Contraction> products;
+  for (const std::vector<ExprId>& sums : nested) {
+    std::optional<Contraction> product = sum_of_products(exprs, sums);
+    if (!product) return std::nullopt;
+    if (likeness_to_key(product->left) > likeness_to_key(product->right)) product = product->swapped();
+    if (contains(exprs[product->left].loops, keys)) return std::nullopt;
+    products.push_back(*std::move(product));
+  }
+  return products;
+}
+
+bool is_row_store(const Expressions& exprs, const Attention& attention, const Store& store) {
+  return std::ranges::any_of(reachable(exprs, {store.value}, attention.result),
+                             [&](ExprId id) { return id == attention.highest || id == attention.total; });
 }
 
 }  // namespace
@@ -76,23 +122,27 @@ std::optional<Attention> find_attention(const Nest& nest) {
   std::vector<ExprId> others = reductions_of(exprs);
   std::optional<Attention> found;
   for (ExprId id = 0; id < exprs.size() && !found; ++id) found = weighted_mean(exprs, id, others);
+  if (!found) found = weighted_sum(exprs, others);
   if (!found || !stores_once_a_row(nest)) return std::nullopt;
+  std::optional<std::vector<Contraction>> products = score_products(exprs, others, found->keys);
+  if (!products) return std::nullopt;
+  found->products = *std::move(products);
 
-  LoopSet key_loops = 0;
-  if (!others.empty()) {
-    std::optional<Contraction> product = sum_of_products(exprs, others);
-    if (!product) return std::nullopt;
-    if (contains(exprs[product->left].loops, found->keys)) product = product->swapped();
-    if (contains(exprs[product->left].loops, found->keys)) return std::nullopt;
-    key_loops = exprs[product->right].loops;
-    found->product = std::move(product);
-  }
-  for (const LoopId row : nest.rows) {
-    const bool in_value = contains(exprs[found->value].loops, row);
-    const bool is_shared = contains(key_loops, row) || (in_value && contains(exprs[found->score].loops, row));
-    (is_shared ? found->batch : in_value ? found->features : found->queries).push_back(row);
-  }
+  LoopSet of_scores = exprs[found->score].loops;
+  for (const Store& store : nest.stores)
+    if (is_row_store(exprs, *found, store)) of_scores |= exprs.loops(store.index);
+  LoopSet shared = of_scores & exprs[found->value].loops;
+  for (const Contraction& product : found->products) shared |= exprs[product.right].loops;
+  for (const LoopId row : nest.rows)
+    (contains(shared, row) ? found->batch : contains(of_scores, row) ? found->queries : found->features).push_back(row);
   return found;
+}
+
+std::vector<Store> take_row_stores(Nest& nest, const Attention& attention) {
+  std::vector<Store> taken;
+  for (Store& store : std::exchange(nest.stores, {}))
+    (is_row_store(nest.exprs, attention, store) ? taken : nest.stores).push_back(std::move(store));
+  return taken;
 }
 
 ExprId without_widening(const Expressions& exprs, ExprId id) {

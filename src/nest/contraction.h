@@ -23,24 +23,31 @@ struct Contraction {
 };
 std::optional<Contraction> find_contraction(const Nest& nest);
 
-/// `result = Σ softmax(score) * value`, both over `keys`. The nest's stores, with `result` as a leaf, are the epilogue.
+/// `result = Σ softmax(score) * value`, both over `keys`; or a chain, `Σ score * value`, as attention's gradients are.
+/// The nest's stores, with `result` as a leaf, are the epilogue, but see `take_row_stores`.
 struct Attention {
   ExprId result = kNoExpr;
   ExprId score = kNoExpr;  ///< Both have the dtype of `result`.
   ExprId value = kNoExpr;
-  /// The one reduction in `score`, if it has one. `left` is the query and `right` the key; the lists of rows are empty.
-  std::optional<Contraction> product;
-  std::vector<LoopId> batch;     ///< Rows that the key depends on, or both `score` and `value`.
-  std::vector<LoopId> queries;   ///< Rows that neither the key nor `value` depends on.
-  std::vector<LoopId> features;  ///< Rows that only `value` depends on.
+  ExprId highest = kNoExpr;  ///< Of the scores. A chain has neither this nor the next.
+  ExprId total = kNoExpr;    ///< Of `exp(score - highest)`.
+  /// The reductions in `score`. Each `left` is a query and each `right` a key; the lists of rows are empty.
+  std::vector<Contraction> products;
+  std::vector<LoopId> batch;     ///< Rows that a key depends on, or both `score` and `value`.
+  std::vector<LoopId> queries;   ///< The other rows that `score` depends on.
+  std::vector<LoopId> features;  ///< The rest.
   LoopId keys = 0;
+
+  bool has_softmax() const { return total != kNoExpr; }
 };
 std::optional<Attention> find_attention(const Nest& nest);
+/// Takes from `nest` the stores that are made of `highest` and `total`, and so are the same for all features.
+std::vector<Store> take_row_stores(Nest& nest, const Attention& attention);
 
 /// The narrowest float that `id` is an exact conversion of; otherwise `id`.
 ExprId without_widening(const Expressions& exprs, ExprId id);
 
-/// A score is minus infinity wherever `condition`, which does not depend on the product, differs from `keeps`.
+/// A key has no weight wherever `condition`, which does not depend on the products, differs from `keeps`.
 struct Mask {
   ExprId condition = kNoExpr;
   bool keeps = true;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <unordered_set>
 #include <utility>
 
@@ -45,6 +46,16 @@ class Recognition {
       const std::optional<Match> match = find(id);
       return new_ids_[id] = match ? build(rebuilt, *match, node.type.dtype) : rebuilt.append(std::move(node));
     });
+  }
+
+  /// `extended` starts as a copy of the graph.
+  std::map<NodeId, NodeId> append_to(Graph& extended) && {
+    std::iota(new_ids_.begin(), new_ids_.end(), 0);
+    std::map<NodeId, NodeId> replacements;
+    for (NodeId id = 0; id < graph_.size(); ++id)
+      if (const std::optional<Match> match = find(id))
+        replacements[id] = build(extended, *match, graph_[id].type.dtype);
+    return replacements;
   }
 
  private:
@@ -186,6 +197,11 @@ Graph recognize_attention(const Graph& graph, const CostModel& model) {
   if (!has_contraction(graph)) return graph;
   const Graph shared = share_duplicates(graph);  // Two readings are of the same values only if of the same node.
   return fold_views(Recognition(shared, model).run());
+}
+
+std::map<NodeId, NodeId> append_attention(Graph& graph, const CostModel& model) {
+  const Graph original = graph;
+  return Recognition(original, model).append_to(graph);
 }
 
 }  // namespace thor

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "fusion/cost_model.h"
 #include "ir/graph.h"
 
@@ -14,5 +16,10 @@ namespace thor {
 ///            %6 = contract %5 (i, s0), %1 (s0, j) : f32[8, 6]
 ///   after:   %2 = attention %0 (i, s0), %1 (s0, j) : f32[8, 6]
 Graph recognize_attention(const Graph& graph, const CostModel& model);
+
+/// For a front end that differentiates, and so needs the nodes before any pass has run. It appends to `graph`, which
+/// has no duplicates, a replacement for each node that `recognize_attention` would replace, and returns them by that
+/// node.
+std::map<NodeId, NodeId> append_attention(Graph& graph, const CostModel& model);
 
 }  // namespace thor

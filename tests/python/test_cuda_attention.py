@@ -65,7 +65,7 @@ def test_heads_are_padded_or_taken_in_pieces(dtype, depth, width, tiles, rng):
 def test_transposed_operands(dtype, rng):
     arrays = [np.ascontiguousarray(x.mT) for x in operands(rng, dtype, 72, 104)]
     (used,) = check(lambda *arrays: attention("s")(*[x.mT for x in arrays]), *arrays)
-    assert "Matrix<f{0},0>,Matrix<f{0},0>,Matrix<f{0},1>".format(dtype[-2:]) in used
+    assert "Matrix<f{0},0>,Matrix<f{0},0>,Absent,Absent,Matrix<f{0},1>".format(dtype[-2:]) in used
 
 
 @pytest.mark.cuda
@@ -75,7 +75,9 @@ def test_every_part_can_be_fused_at_once(rng):
         return np.maximum(attention(scores)(q * 0.5, -k, abs(v), bias) - q, 0)
 
     (used,) = check(layer, *operands(rng, "float16", 70, 90), rng.standard_normal((70, 90)).astype(np.float16))
-    assert used.endswith("fused::Query,fused::Key,fused::Value,fused::Score,Unfiltered,fused::Epilogue>")
+    assert used.endswith(
+        "fused::Query,fused::Key,Absent,Absent,fused::Value,fused::Score,Unfiltered,Normalised,fused::Epilogue>"
+    )
 
 
 @pytest.mark.cuda
@@ -88,7 +90,7 @@ def test_heads_that_share_keys_under_a_mask(rng):
 def test_scores_that_hold_no_product(rng):
     scores, _, v = operands(rng, "float16", 70, 100, depth=100)
     (used,) = check(lambda scores, v: softmax(scores) @ v, scores, v)
-    assert "Absent,Absent" in used
+    assert "Absent,Absent,Absent,Absent" in used
 
 
 @pytest.mark.cuda

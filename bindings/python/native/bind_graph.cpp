@@ -1,5 +1,6 @@
 #include "python.h"
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -7,9 +8,13 @@
 #include <nanobind/stl/vector.h>
 
 #include "bind_calls.h"
+#include "ir/attention_nodes.h"
 #include "ir/graph.h"
 #include "ir/pairs.h"
 #include "ir/printer.h"
+#include "passes/recognize_attention.h"
+#include "runtime/backend.h"
+#include "targets.h"
 
 namespace thor::python {
 namespace {
@@ -32,6 +37,22 @@ NodeId affine_view(Graph& graph, NodeId source, Shape shape, const std::vector<s
   source_axes.reserve(maps.size());
   for (const auto& [offset, steps] : maps) source_axes.push_back({offset, steps});
   return graph.view(source, std::move(shape), std::move(source_axes));
+}
+
+/// The operation, dtype, shape, operands and attributes of a node that `append_attention` made.
+nb::tuple describe(const Graph& graph, NodeId id) {
+  const TensorType& type = graph.type_of(id);
+  const Node& node = graph[id];
+  nb::list attributes;
+  if (node.op == Op::Constant) attributes.append(node.as<Scalar>().bits);
+  if (node.op == Op::View)
+    for (const AxisMap& map : node.as<ViewAttrs>().source_axes)
+      attributes.append(nb::make_tuple(map.offset, map.steps));
+  if (node.op == Op::Attention) {
+    attributes.append(node.as<ContractAttrs>().left_axes);
+    attributes.append(node.as<ContractAttrs>().right_axes);
+  }
+  return nb::make_tuple(to_string(node.op), type.dtype, type.shape, node.operands, attributes);
 }
 
 void bind_enumerations(nb::module_& module) {
@@ -90,6 +111,10 @@ void bind_graph(nb::module_& module) {
                       bool positions) { return graph.sort(source, {axis, descending, positions}); })
       .def("contract", &Graph::contract)
       .def("attention", &Graph::attention)
+      .def("log_sum_exp", &log_sum_exp)
+      .def("transient", &transient)
+      .def("append_attention", [](Graph& graph) { return append_attention(graph, find_backend("cpu").cost_model()); })
+      .def("describe", &describe)
       .def("convolve",
            [](Graph& graph, NodeId input, NodeId weight, Shape strides, Shape before, Shape after, Shape dilations,
               Dim groups) {

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <cstdlib>
 #include <limits>
-#include <optional>
 #include <utility>
 
 #include "cpu/contraction/blocks.h"
 #include "cpu/contraction/product_tiling.h"
 #include "kernel/elementwise.h"
+#include "nest/reads.h"
 #include "support/arithmetic.h"
 #include "support/format.h"
 
@@ -43,6 +43,27 @@ std::vector<TurnedLoad> add_turned_loads(kernel::Expressions& exprs, const Atten
   return loads;
 }
 
+/// The exponentials of products in a chain's score.
+std::vector<ExprId> weights_of_chain(const kernel::Expressions& exprs, const Attention& attention) {
+  std::vector<ExprId> weights;
+  if (attention.has_softmax()) return weights;
+  const auto is_product = [&](ExprId id) { return exprs[id].kind == ExprKind::Reduce; };
+  for (ExprId id = 0; id <= attention.score; ++id)
+    if (exprs[id].op == Op::Exp && exprs[id].dtype == exprs[attention.score].dtype &&
+        std::ranges::any_of(reachable(exprs, {id}), is_product))
+      weights.push_back(id);
+  return weights;
+}
+
+/// One of the contractions in the score.
+struct ScoreProduct {
+  ExprId sum = 0;
+  Operand query;
+  Operand key;
+  Matrix queries;  ///< Those of a block, packed.
+  Value sums;      ///< A line of lanes for each key of a block.
+};
+
 /// The widest tile of a power of two of vectors that the queries mostly fill.
 RegisterTile choose_tile(Isa isa, DType dtype, Dim queries) {
   const std::vector<RegisterTile> tiles = register_tiles(isa, dtype);
@@ -55,10 +76,12 @@ RegisterTile choose_tile(Isa isa, DType dtype, Dim queries) {
 class Flash final : public Blocks {
  public:
   Flash(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, const Attention& attention,
-        std::vector<TurnedLoad> turned, RegisterTile tile)
+        std::vector<kernel::Store> row_stores, std::vector<TurnedLoad> turned, RegisterTile tile)
       : Blocks(builder, parameters, nest, tile.lanes),
         attention_(attention),
+        row_stores_(std::move(row_stores)),
         turned_(std::move(turned)),
+        weights_(weights_of_chain(exprs, attention)),
         masks_(find_masks(exprs, attention)),
         tile_(tile),
         dtype_(exprs[attention.result].dtype),
@@ -68,22 +91,26 @@ class Flash final : public Blocks {
     std::vector<LoopId> outer = attention.batch;
     outer.insert(outer.end(), attention.queries.begin(), attention.queries.end() - 1);
     batch_ = walk_of(exprs, outer);
-    if (const auto& product = attention.product) {
-      query_.emplace(exprs, product->left, std::vector{attention.queries.back()}, product->summed, tile.lanes);
-      key_.emplace(exprs, product->right, std::vector{attention.keys}, product->summed, tile.lanes);
-    }
+    for (const kernel::Contraction& product : attention.products)
+      products_.push_back({product.sum,
+                           Operand(exprs, product.left, {attention.queries.back()}, product.summed, tile.lanes),
+                           Operand(exprs, product.right, {attention.keys}, product.summed, tile.lanes)});
   }
 
   Dim units() const { return batch_.size() * ceil_div(queries_.size(), tile_.width()); }
   double cycles_of_unit() const {
-    const Dim depth = values_.depth.size() + (key_ ? key_->depth.size() : 0);
+    Dim depth = values_.depth.size();
+    for (const ScoreProduct& product : products_) depth += product.key.depth.size();
     return static_cast<double>(keys_.size()) * static_cast<double>(tile_.vectors * (depth + 24)) / 2;
   }
 
   void build(Dim units_per_task) {
     scores_ = reserve(dtype_, kKeyBlock * tile_.width());
-    const DType product_dtype = key_ ? exprs[key_->value].dtype : dtype_;
-    products_ = product_dtype == dtype_ ? scores_ : reserve(product_dtype, kKeyBlock * tile_.width());
+    for (ScoreProduct& product : products_) {
+      const DType dtype = exprs[product.sum].dtype;
+      product.sums =
+          dtype == dtype_ && &product == products_.data() ? scores_ : reserve(dtype, kKeyBlock * tile_.width());
+    }
     sums_ = reserve(dtype_, (values_.depth.size() + kLeftPanelRows) * tile_.width());
     for_each_unit(units(), units_per_task, [&](Value unit) {
       block_ = take_block(unit, queries_.size(), tile_.width());
@@ -108,26 +135,31 @@ class Flash final : public Blocks {
   }
 
   void attend() {
-    std::optional<Matrix> queries;
-    if (query_) {
-      const Value buffer = reserve(exprs[query_->value].dtype, panel_size(tile_.width(), query_->depth.size()));
-      queries = pack_panel(*query_, block_, all_of(query_->depth), buffer, builder.integer(0), tile_.width(),
-                           query_->depth.size());
+    for (ScoreProduct& product : products_) {
+      const Walk& depth = product.query.depth;
+      const Value buffer = reserve(exprs[product.sum].dtype, panel_size(tile_.width(), depth.size()));
+      product.queries =
+          pack_panel(product.query, block_, all_of(depth), buffer, builder.integer(0), tile_.width(), depth.size());
     }
     builder.loop(builder.integer(0), parameters.integer(values_.depth.size() + kLeftPanelRows), builder.integer(1),
                  [&](Value feature) { builder.store(sums_, line(feature), constant(0)); });
-    highest_ = builder.variable(minus_infinity());
-    total_ = builder.variable(constant(0));
+    if (attention_.has_softmax()) {
+      highest_ = builder.variable(minus_infinity());
+      total_ = builder.variable(constant(0));
+    }
 
     const Span reachable = trim(all_of(keys_), [&](Value key) { return is_out_of_bounds(key); });
     for_each_block(reachable, builder.integer(kKeyBlock), [&](Span block) {
       turn_loads(block);
       const Span keys = trim(block, [&](Value key) { return is_masked(key); });
       builder.when(builder.less(keys.begin, keys.end), [&] {
-        if (queries) multiply_keys(keys, *queries);
-        add_values(keys, weigh(keys));
+        for (const ScoreProduct& product : products_) multiply_keys(product, keys);
+        const Value earlier = highest_ ? builder.get(highest_) : Value{};
+        score(keys);
+        add_values(keys, earlier ? weigh(keys, earlier) : Value{});
       });
     });
+    if (attention_.has_softmax()) normalise();
     finish_queries();
   }
 
@@ -195,7 +227,7 @@ class Flash final : public Blocks {
   }
 
   Value is_finite(Value key) {
-    const Operand& operand = key_.value();  // NOLINT(bugprone-unchecked-optional-access): only a product needs this.
+    const Operand& operand = products_[0].key;
     const Value zero = builder.constant({exprs[operand.value].dtype, 0});
     const Value probe = builder.variable(builder.splat(zero, vector_lanes));  // NaN once an element is not finite.
     at(keys_, key, [&] {
@@ -263,14 +295,12 @@ class Flash final : public Blocks {
                       reserve(exprs[operand.value].dtype, kKeyBlock * pitch_for(depth)), depth);
   }
 
-  void multiply_keys(Span keys, const Matrix& queries) {
-    const Operand& key = key_.value();  // NOLINT(bugprone-unchecked-optional-access): there are queries.
-    multiply(lines_of(key, keys), length(keys), queries, parameters.integer(key.depth.size()),
-             [&](Value offset, Value, Value vector) { builder.store(products_, offset, vector); });
+  void multiply_keys(const ScoreProduct& product, Span keys) {
+    multiply(lines_of(product.key, keys), length(keys), product.queries, parameters.integer(product.key.depth.size()),
+             [&](Value offset, Value, Value vector) { builder.store(product.sums, offset, vector); });
   }
 
-  /// `exp(x)` for `x <= 0`. It is zero where it would be subnormal, since those slow every multiplication that they
-  /// enter.
+  /// `exp(x)`, but zero where that would be subnormal, since those slow every multiplication that they enter.
   Value weight(Value x) {
     const Value cutoff = constant(
         std::log(dtype_ == DType::F32 ? std::numeric_limits<float>::min() : std::numeric_limits<double>::min()));
@@ -279,20 +309,25 @@ class Flash final : public Blocks {
                           kernel::elementwise(builder, Op::Exp, dtype_, {&bounded, 1}));
   }
 
-  /// Turns `products_` into weights, in `scores_`. Returns the factor that brings earlier sums to their scale.
-  Value weigh(Span keys) {
-    const Value one = builder.integer(1);
-    const Value earlier = builder.get(highest_);
-    builder.loop(keys.begin, keys.end, one, [&](Value key) {
+  /// Fills `scores_`, and raises `highest_`.
+  void score(Span keys) {
+    builder.loop(keys.begin, keys.end, builder.integer(1), [&](Value key) {
       const Value offset = line(builder.sub(key, keys.begin));
       at_key(key, [&] {
-        if (attention_.product) define(attention_.product->sum, builder.load(products_, offset, tile_.width()));
+        for (const ScoreProduct& product : products_)
+          define(product.sum, builder.load(product.sums, offset, tile_.width()));
         define_turned_loads(key);
+        for (const ExprId id : weights_) define(id, weight(builder.splat(value(exprs[id].operands[0]), tile_.width())));
         const Value score = builder.splat(value(attention_.score), tile_.width());
         builder.store(scores_, offset, score);
-        builder.set(highest_, builder.max(score, builder.get(highest_)));  // A NaN gets through its own weight.
+        // A NaN gets through its own weight.
+        if (highest_) builder.set(highest_, builder.max(score, builder.get(highest_)));
       });
     });
+  }
+
+  /// Turns `scores_` into weights. Returns the factor that brings sums from when `earlier` was highest to their scale.
+  Value weigh(Span keys, Value earlier) {
     // While all of a query's scores are minus infinity, its weights are zero. If they stay so, it ends as 0 / 0.
     const Value highest = builder.get(highest_);
     const Value shift = builder.select(builder.apply(Opcode::Eq, {highest, minus_infinity()}), constant(0), highest);
@@ -309,26 +344,38 @@ class Flash final : public Blocks {
 
   // Values.
 
+  /// Earlier sums are multiplied by `factor`, if it is present.
   void add_values(Span keys, Value factor) {
     const Value factors = reserve(dtype_, tile_.width());  // In memory, since the tile needs every register.
-    builder.store(factors, builder.integer(0), factor);
+    if (factor) builder.store(factors, builder.integer(0), factor);
     Matrix values = lines_of(values_, keys);
     std::swap(values.line_pitch, values.depth_pitch);
     const Matrix weights{scores_, builder.integer(0), builder.integer(1), builder.integer(tile_.width())};
     multiply(values, parameters.integer(values_.depth.size()), weights, length(keys),
              [&](Value offset, Value first_lane, Value vector) {
-               const Value scale = builder.load(factors, first_lane, tile_.lanes);
-               builder.store(sums_, offset, builder.mul_add(builder.load(sums_, offset, tile_.lanes), scale, vector));
+               const Value sum = builder.load(sums_, offset, tile_.lanes);
+               builder.store(sums_, offset,
+                             factor ? builder.mul_add(sum, builder.load(factors, first_lane, tile_.lanes), vector)
+                                    : builder.add(sum, vector));
              });
+  }
+
+  void normalise() {
+    const Span features = all_of(values_.depth);
+    const Value reciprocal = builder.apply(Opcode::Div, {constant(1), builder.get(total_)});
+    builder.loop(features.begin, features.end, builder.integer(1), [&](Value feature) {
+      builder.store(sums_, line(feature), builder.mul(builder.load(sums_, line(feature), tile_.width()), reciprocal));
+    });
+    at_key(builder.integer(0), [&] {
+      define(attention_.highest, builder.get(highest_));
+      define(attention_.total, builder.get(total_));
+      for (const kernel::Store& target : row_stores_) store(target, value(target.value));
+    });
   }
 
   void finish_queries() {
     const Span features = all_of(values_.depth);
     const Value one = builder.integer(1);
-    const Value reciprocal = builder.apply(Opcode::Div, {constant(1), builder.get(total_)});
-    builder.loop(features.begin, features.end, one, [&](Value feature) {
-      builder.store(sums_, line(feature), builder.mul(builder.load(sums_, line(feature), tile_.width()), reciprocal));
-    });
     const Dim elements = pitch_for(values_.depth.size());
     const Value results = reserve(dtype_, elements * tile_.width());
     const Value pitch = parameters.integer(elements);
@@ -343,7 +390,9 @@ class Flash final : public Blocks {
   }
 
   const Attention& attention_;
+  std::vector<kernel::Store> row_stores_;
   std::vector<TurnedLoad> turned_;
+  std::vector<ExprId> weights_;
   std::vector<Mask> masks_;
   RegisterTile tile_;
   DType dtype_;
@@ -351,14 +400,12 @@ class Flash final : public Blocks {
   Walk queries_;
   Walk keys_;
   Operand values_;
-  std::optional<Operand> query_;
-  std::optional<Operand> key_;
+  std::vector<ScoreProduct> products_;
 
-  Span block_;      // Of queries.
-  Value scores_;    // A line of lanes for each key of a block.
-  Value products_;  // The same memory, unless their dtype differs.
-  Value sums_;      // One for each feature.
-  Value highest_;
+  Span block_;     // Of queries.
+  Value scores_;   // A line of lanes for each key of a block.
+  Value sums_;     // One for each feature.
+  Value highest_;  // A chain has neither this nor the next.
   Value total_;
   std::vector<Value> turned_buffers_;
   Value turned_from_;
@@ -378,14 +425,17 @@ Schedule schedule_attention(const Backend& backend, Nest nest, Attention attenti
 
   kernel::Builder builder(features);
   kernel::Parameters parameters(builder);
-  Flash flash(builder, parameters, nest, attention, std::move(turned), tile);
+  std::vector<kernel::Store> row_stores = take_row_stores(nest, attention);
+  Flash flash(builder, parameters, nest, attention, std::move(row_stores), std::move(turned), tile);
   const Dim units_per_task = saturated(kTaskCycles / flash.cycles_of_unit()) + 1;
   flash.build(units_per_task);
   const Launch launch{.tasks = ceil_div(flash.units(), units_per_task),
                       .scratch_bytes = flash.scratch_bytes(),
                       .parallel = flash.cycles_of_unit() * static_cast<double>(flash.units()) > kParallelCycles};
   return {.stages = {backend.stage_of(parameters.finish("thor_attention", launch))},
-          .method = format("an online softmax over blocks of {} queries and {} keys", tile.width(), kKeyBlock)};
+          .method = attention.has_softmax()
+                        ? format("an online softmax over blocks of {} queries and {} keys", tile.width(), kKeyBlock)
+                        : format("weights recomputed in blocks of {} by {}", tile.width(), kKeyBlock)};
 }
 
 }  // namespace thor::cpu

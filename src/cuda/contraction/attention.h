@@ -8,7 +8,7 @@
 namespace thor::cuda {
 
 /// Runs attention tile by tile, unless its scores are a product of integers or an axis is too long for the template.
-std::optional<Schedule> schedule_attention(const kernel::Nest& nest, kernel::Attention attention, int sm,
+std::optional<Schedule> schedule_attention(kernel::Nest nest, kernel::Attention attention, int sm,
                                            const CompileOptions& options);
 
 }  // namespace thor::cuda

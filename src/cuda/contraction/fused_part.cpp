@@ -63,9 +63,9 @@ Value FusedPart::is_kept_by(const std::vector<Mask>& masks) {
 
 Value FusedPart::cast(Value value, DType dtype) { return elementwise(builder, Op::Cast, dtype, std::vector{value}); }
 
-void FusedPart::receive(ExprId id, DType dtype) {
+void FusedPart::receive(ExprId id, DType dtype, int position) {
   const Value registers = builder.buffer(kRegistersSlot, dtype, kWritable);
-  define(id, cast(builder.load(registers, builder.integer(0, DType::I32), lanes_), exprs[id].dtype));
+  define(id, cast(builder.load(registers, builder.integer(position, DType::I32), lanes_), exprs[id].dtype));
 }
 
 void FusedPart::reply(Value value, int lanes) {

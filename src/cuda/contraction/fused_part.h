@@ -44,8 +44,8 @@ class FusedPart : private FusedPartCode, public kernel::Evaluator {
 
   /// Takes `condition` to be `truth`.
   void assume(kernel::ExprId condition, bool truth) { define(condition, builder.constant({DType::Bool, truth})); }
-  /// Takes the value of `id` from the method's last parameter, which points to elements of `dtype`.
-  void receive(kernel::ExprId id, DType dtype);
+  /// Takes the value of `id` from `position` in the method's last parameter, which points to elements of `dtype`.
+  void receive(kernel::ExprId id, DType dtype, int position = 0);
   /// Writes `value` there, with `lanes` lanes.
   void reply(kernel::Value value, int lanes);
 

@@ -52,15 +52,26 @@ Space score_space(const Attention& attention) { return {attention.batch, attenti
 
 Part make_score(const Nest& nest, const Attention& attention, const Band& band, const Math& math,
                 const CompileOptions& options) {
-  if (attention.product) {
-    if (const std::optional<double> factor = factor_of(nest.exprs, attention.score, attention.product->sum, band, math))
+  const std::vector<Contraction>& products = attention.products;
+  if (attention.has_softmax() && products.size() == 1) {
+    if (const std::optional<double> factor = factor_of(nest.exprs, attention.score, products[0].sum, band, math))
       return {"Scaled", {literal_argument(static_cast<int64_t>(Scalar::from_double(DType::F64, *factor).bits))}};
   }
   FusedPart part(nest, options, score_space(attention), 0, 1);
-  if (attention.product) part.receive(attention.product->sum, math.sum());
+  for (int k = 0; k < std::ssize(products); ++k) part.receive(products[k].sum, math.sum(), k);
   for (const Mask& mask : band.absorbed) part.assume(mask.condition, mask.keeps);
   part.reply(part.cast(part.value(attention.score), math.sum()), 1);
   return part.finish("Score", "apply", "");
+}
+
+Part make_rows(const Nest& nest, const Attention& attention, const std::vector<Store>& row_stores, const Math& math,
+               const CompileOptions& options) {
+  if (row_stores.empty()) return {attention.has_softmax() ? "Normalised" : "Unnormalised", {literal_argument(0)}};
+  FusedPart part(nest, options, {attention.batch, attention.queries, {}}, 0, 1);
+  part.receive(attention.highest, math.sum(), 0);
+  part.receive(attention.total, math.sum(), 1);
+  for (const Store& store : row_stores) part.store(store, part.value(store.value));
+  return part.finish("Rows", "record", "");
 }
 
 Part make_filter(const Nest& nest, const Attention& attention, const Band& band, const CompileOptions& options) {

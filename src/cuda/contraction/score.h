@@ -11,6 +11,10 @@ namespace thor::cuda {
 Part make_score(const kernel::Nest& nest, const kernel::Attention& attention, const Band& band, const Math& math,
                 const CompileOptions& options);
 
+/// What says whether the scores go through a softmax, and performs the `row_stores` of one.
+Part make_rows(const kernel::Nest& nest, const kernel::Attention& attention,
+               const std::vector<kernel::Store>& row_stores, const Math& math, const CompileOptions& options);
+
 /// What tells whether `band.filters` keep a score.
 Part make_filter(const kernel::Nest& nest, const kernel::Attention& attention, const Band& band,
                  const CompileOptions& options);

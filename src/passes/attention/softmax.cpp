@@ -42,6 +42,8 @@ Product factorize(const Reader& reader, const Factor& whole, int depth) {
     return joined(factorize(reader, {reader.operand(reading, 0), whole.inverted}, depth - 1),
                   factorize(reader, {reader.operand(reading, 1), whole.inverted != (op == Op::Divide)}, depth - 1));
   }
+  if (depth > 0 && op == Op::Pow && reader.is_constant(reader.operand(reading, 1), -1))
+    return factorize(reader, {reader.operand(reading, 0), !whole.inverted}, depth - 1);
   if (depth > 0 && !whole.inverted) {
     if (op == Op::Cast && is_mask(reader, {reader.operand(reading, 0)})) return {{reader.operand(reading, 0)}};
     if (const auto masked = as_masked(reader, reading, 0)) {
