@@ -15,6 +15,7 @@ import numpy as np
 
 from thor._dtypes import BOOL, INT64, Array, DType
 from thor._graph import node as nodes
+from thor._graph import attention
 from thor._graph.node import Node, Shape
 
 Type: TypeAlias = tuple[Shape, DType]
@@ -202,10 +203,15 @@ def _reachable_until(roots: Iterable[Node], is_leaf: Callable[[Node], bool]) -> 
 def _captured(results: Sequence[Node], parameters: Iterable[Node], start: int) -> list[Node]:
     """What a body must be given: the memory that it reads, and values that were made before the serial `start`."""
     own = set(parameters)
+    scores: set[Node] = set()
 
     def is_outside(node: Node) -> bool:
-        return node.op in ("input", "part", "parameter") or (node.serial < start and not _costs_nothing(node))
+        if node.op == "log_sum_exp":  # It comes out of its attention's kernel.
+            return all(operand.serial < start for operand in node.operands)
+        is_earlier = node.serial < start and not _costs_nothing(node) and node not in scores
+        return is_earlier or node.op in ("input", "part", "parameter")
 
+    scores = attention.scores_behind(_reachable_until(results, is_outside))
     return [node for node in _reachable_until(results, is_outside) if is_outside(node) and node not in own]
 
 

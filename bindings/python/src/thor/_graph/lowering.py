@@ -48,6 +48,11 @@ _RULES: dict[str, Callable[[_thor.Graph, Node, list[int]], int]] = {
     ),
     "reduce": lambda graph, node, ids: graph.reduce(ids[0], _REDUCTIONS[node.attributes[0]], node.attributes[1]),
     "contract": lambda graph, node, ids: graph.contract(ids[0], ids[1], *node.attributes),
+    "attention": lambda graph, node, ids: graph.attention(ids[0], ids[1], *node.attributes),
+    "log_sum_exp": lambda graph, node, ids: graph.log_sum_exp(
+        graph.attention(ids[0], ids[1], *node.attributes[:2]), node.attributes[2]
+    ),
+    "transient": lambda graph, node, ids: graph.transient(ids[0]),
     "convolve": lambda graph, node, ids: graph.convolve(ids[0], ids[1], *node.attributes),
     "scan": lambda graph, node, ids: graph.scan(ids[0], _REDUCTIONS[node.attributes[0]], node.attributes[1]),
     "sort": lambda graph, node, ids: graph.sort(ids[0], *node.attributes),
@@ -61,6 +66,12 @@ _RULES: dict[str, Callable[[_thor.Graph, Node, list[int]], int]] = {
     )[0],
     "result": lambda graph, node, ids: ids[0] + node.attributes,
 }
+
+
+def append(graph: _thor.Graph, node: Node, operands: list[int]) -> int:
+    """Adds any node but an input, given the ids of its operands."""
+    rule = _RULES.get(node.op)
+    return rule(graph, node, operands) if rule else graph.elementwise(_OPS[node.op], operands)
 
 
 class Output(NamedTuple):
@@ -132,9 +143,7 @@ class Lowered:
             if node.op == "parameter":
                 ids[node] = self._add_parameter(node, is_body)
                 continue
-            operands = [ids[operand] for operand in node.operands]
-            rule = _RULES.get(node.op)
-            ids[node] = rule(graph, node, operands) if rule else graph.elementwise(_OPS[node.op], operands)
+            ids[node] = append(graph, node, [ids[operand] for operand in node.operands])
         for node, strides in outputs:
             graph.add_output(ids[node], [stride // node.dtype.itemsize for stride in strides])
         for target, node in overwrites:

@@ -13,7 +13,7 @@ from thor._graph.calls import CALLS
 from thor._graph.node import Node
 from thor._graph.replay import between, rebuilt
 from thor._transforms import cotangents as parts
-from thor._transforms import rules  # noqa: F401
+from thor._transforms import rewrites, rules  # noqa: F401
 from thor._transforms.registry import REWRITES, batch_rule, forward_rule, reverse_rule
 from thor._transforms.shifts import without_cancelled_shifts
 

@@ -1,6 +1,7 @@
 """One module for each family of operations. Importing it registers their rules."""
 
 from thor._transforms.rules import (
+    attention,
     branches,
     elementwise,
     holomorphic,
@@ -14,6 +15,7 @@ from thor._transforms.rules import (
 )
 
 __all__ = [
+    "attention",
     "branches",
     "elementwise",
     "holomorphic",

@@ -1,0 +1,7 @@
+"""What is done to a graph before reverse mode, so that its gradient is cheaper. Importing this registers them."""
+
+from thor._transforms.registry import REWRITES
+from thor._transforms.rewrites.attention import recognize_attention
+from thor._transforms.rewrites.stabilisers import hold_stabilisers
+
+REWRITES.extend([recognize_attention, hold_stabilisers])
