@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchmarks.bandwidth import copy_bandwidth
 from benchmarks.contractions import SUITES
+from benchmarks.gradients import GRADIENTS, PEERS
 from benchmarks.latency import measure_latency
 from benchmarks.processes import ALLOCATORS
 from benchmarks.report import Results, add_saved, measurements, render
@@ -19,7 +20,7 @@ from benchmarks.runners import RUNNERS
 from benchmarks.throughput import measure_throughput
 from benchmarks.workloads import WORKLOADS
 
-PARTS = ("throughput", "latency", "libraries")
+PARTS = ("throughput", "latency", "libraries", "gradients")
 
 
 def parse_options() -> argparse.Namespace:
@@ -50,7 +51,9 @@ def describe_machine() -> str:
 
 def main() -> int:
     options = parse_options()
-    results = Results(machine=describe_machine(), bandwidth=copy_bandwidth(), throughput={}, latency={}, libraries={})
+    results = Results(
+        machine=describe_machine(), bandwidth=copy_bandwidth(), throughput={}, latency={}, libraries={}, gradients={}
+    )
     if options.only in (None, "throughput"):
         for allocator in options.allocators:
             table = measure_throughput(options.workloads, options.runners, allocator, options.seconds)
@@ -62,6 +65,11 @@ def main() -> int:
             runners = [runner for runner in options.runners if runner in ("thor", *SUITES[title].peers)]
             names = [workload.name for workload in SUITES[title].workloads]
             results["libraries"][title] = measure_throughput(names, runners, "tuned", options.seconds)
+    if options.only in (None, "gradients"):
+        runners = [runner for runner in options.runners if runner in ("thor", *PEERS)]
+        names = [GRADIENTS[name].name for name in options.workloads if name in GRADIENTS]
+        for allocator in options.allocators:
+            results["gradients"][allocator] = measure_throughput(names, runners, allocator, options.seconds)
     if options.reuse:
         add_saved(results, json.loads(options.reuse.read_text()))
     print(render(results))

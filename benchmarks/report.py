@@ -14,7 +14,7 @@ from benchmarks.throughput import Measurement
 Table = dict[str, dict[str, Measurement]]  # By workload, then by runner.
 
 
-TABLES: Final = ("throughput", "libraries")
+TABLES: Final = ("throughput", "libraries", "gradients")
 
 
 class Results(TypedDict):
@@ -23,6 +23,7 @@ class Results(TypedDict):
     throughput: dict[str, Table]  # By allocator.
     latency: Figures
     libraries: dict[str, Table]  # By suite of contractions.
+    gradients: dict[str, Table]  # By allocator.
 
 
 def add_saved(results: Results, saved: Results) -> None:
@@ -118,6 +119,8 @@ def render(results: Results) -> str:
         parts += [f"### With the {allocator} allocator", *_throughput(table, results["bandwidth"])]
     for suite, table in results["libraries"].items():
         parts += [f"### Against tuned libraries: {suite}", *_throughput(table, results["bandwidth"])]
+    for allocator, table in results["gradients"].items():
+        parts += [f"### Gradients, with the {allocator} allocator", *_throughput(table, results["bandwidth"])]
     if results["latency"]:
         parts += ["### Latency", _latency(results["latency"])]
     faults = {

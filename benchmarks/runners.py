@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
@@ -39,7 +39,7 @@ def _thor(device: str = "cpu") -> Runner:
     import thor
 
     adopt = _unchanged if device == "cpu" else functools.partial(thor.asarray, device=device)
-    return Runner(thor.__version__, _namespace(thor, conv=thor.nn.conv), compile=thor.jit, adopt=adopt)
+    return Runner(thor.__version__, _namespace(thor, conv=thor.nn.conv, grad=thor.grad), compile=thor.jit, adopt=adopt)
 
 
 def _numpy_conv(x: Any, weight: Any, bias: None, stride: int, padding: int) -> Any:
@@ -54,10 +54,19 @@ def _numpy() -> Runner:
     return Runner(np.__version__, _namespace(np, conv=_numpy_conv, erf=erf))
 
 
+def _in_float64(runner: Runner) -> Runner:
+    xp = _namespace(runner.xp, float16=np.float64, float32=np.float64)
+    return replace(runner, xp=xp, adopt=lambda x: x.astype(np.float64) if x.dtype.kind == "f" else x)
+
+
 def float64_numpy() -> Runner:
     """The reference: NumPy, with every float widened."""
-    xp = _namespace(_numpy().xp, float16=np.float64, float32=np.float64)
-    return Runner(np.__version__, xp, adopt=lambda x: x.astype(np.float64) if x.dtype.kind == "f" else x)
+    return _in_float64(_numpy())
+
+
+def float64_jax() -> Runner:
+    """The reference for gradients."""
+    return _in_float64(_jax())
 
 
 def _torch(device: str = "cpu") -> Runner:
@@ -110,7 +119,7 @@ def _jax(device: str = "cpu") -> Runner:
         for result in results if isinstance(results, tuple) else (results,):
             result.block_until_ready()
 
-    xp = _namespace(jax.numpy, erf=jax.scipy.special.erf)
+    xp = _namespace(jax.numpy, erf=jax.scipy.special.erf, grad=jax.grad)
     return Runner(jax.__version__, xp, compile=jax.jit, adopt=jax.numpy.array, wait=wait)
 
 

@@ -20,8 +20,9 @@ from numpy.typing import NDArray
 
 from benchmarks.accuracy import as_arrays, find_fault
 from benchmarks.contractions import EVERY_WORKLOAD
+from benchmarks.gradients import Gradient
 from benchmarks.processes import process
-from benchmarks.runners import RUNNERS, Runner, float64_numpy
+from benchmarks.runners import RUNNERS, Runner, float64_jax, float64_numpy
 
 ROUNDS = 3
 FEWEST_CALLS = 2  # In a round.
@@ -45,11 +46,14 @@ class Problem:
 
     @staticmethod
     def pose(workload: str) -> Problem:
-        function, inputs = EVERY_WORKLOAD[workload].fn, EVERY_WORKLOAD[workload].inputs()
-        wide = float64_numpy()
-        references = as_arrays(function(wide.xp, *map(wide.adopt, inputs)))
-        dtypes = [result.dtype.name for result in as_arrays(function(RUNNERS["numpy"]().xp, *inputs))]
-        return Problem(workload, inputs, references, dtypes)
+        posed = EVERY_WORKLOAD[workload]
+        inputs = posed.inputs()
+        if isinstance(posed, Gradient):
+            wide, models = float64_jax(), posed.differentiated(inputs)
+        else:
+            wide, models = float64_numpy(), as_arrays(posed.fn(RUNNERS["numpy"]().xp, *inputs))
+        references = as_arrays(wide.prepare(posed.fn)(*map(wide.adopt, inputs)))
+        return Problem(workload, inputs, references, [model.dtype.name for model in models])
 
 
 class Contestant:

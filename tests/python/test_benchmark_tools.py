@@ -41,7 +41,14 @@ def results_of(seconds):
         }
         for workload, row in seconds.items()
     }
-    return {"machine": "A machine", "bandwidth": 4e9, "throughput": {"tuned": table}, "latency": {}, "libraries": {}}
+    return {
+        "machine": "A machine",
+        "bandwidth": 4e9,
+        "throughput": {"tuned": table},
+        "latency": {},
+        "libraries": {},
+        "gradients": {},
+    }
 
 
 def test_the_report_compares_new_times_with_the_best_saved_peer():
