@@ -9,11 +9,12 @@ from thor._graph import attention
 from thor._graph import node as nodes
 from thor._graph.labelled import Factor, sum_of_products
 from thor._graph.node import FIXED, Node, Shape
+from thor._graph.term import Term, where
 from thor._transforms.batches import is_batched
 from thor._transforms.cotangents import Part
 from thor._transforms.registry import batch_rule, forward_rule, reverse_rule
 from thor._transforms.rules.elementwise import batch_elementwise
-from thor._transforms.terms import Term, added, summed, where
+from thor._transforms.terms import added, summed
 
 
 class _Softmax:
