@@ -28,6 +28,11 @@ def test_torch_tensors_go_in_and_come_out():
         thor.jit(lambda x: x * 2)(torch.ones(3, requires_grad=True))
 
 
+def test_a_lazily_conjugated_tensor_is_read_as_its_value():
+    z, double = torch.tensor([1 + 2j, -3j]), thor.jit(lambda z: z + z)
+    assert [double(value).tolist() for value in (z, z.conj())] == [[2 + 4j, -6j], [2 - 4j, 6j]]
+
+
 def test_declarations_of_dlpack_match_the_header_that_torch_ships():
     root = Path(__file__).parents[2]
     headers = [f"-I{root / 'bindings/python/native'}", f"-isystem{Path(torch.__file__).parent / 'include'}"]

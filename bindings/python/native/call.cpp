@@ -82,7 +82,9 @@ nb::object memory_of_foreign(nb::handle object, Words& description) {
   if (type.exchange != nullptr && !(type.is_torch && is_negated(object))) {
     if (nb::object host = type.is_torch ? borrow_from_host(*type.exchange, object) : nb::object(); host.is_valid())
       return host;
-    if (std::optional<GpuArray> array = borrow_from_gpu(*type.exchange, object)) return nb::cast(std::move(*array));
+    std::optional<GpuArray> array = borrow_from_gpu(*type.exchange, object);
+    const bool may_be_conjugated = array && type.is_torch && is_complex(array->dtype);
+    if (array && !may_be_conjugated) return nb::cast(std::move(*array));
   }
   return call_python(foreign_function("borrow"), object);
 }

@@ -37,7 +37,7 @@ def plain_torch_tensor(value: Any) -> Any:
             "Thor records gradients only for a PyTorch tensor that a jitted function takes or captures. "
             "Use thor.jit, .detach() or torch.no_grad()."
         )
-    return value.detach().resolve_neg()
+    return value.detach().resolve_neg().resolve_conj()
 
 
 def borrow(value: Any) -> GpuArray | None:
