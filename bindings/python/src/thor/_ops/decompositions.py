@@ -146,7 +146,7 @@ def _numpy_pinv(x: Any, /, rcond: Any = None, hermitian: bool = False, **options
     return pinv(x, 1e-15 if rcond is None and not options else rcond, hermitian, **options)
 
 
-@implements(np.linalg.solve)
+@entry_point
 def solve(x1: Any, x2: Any, /) -> Tensor:
     """The `x` with `x1 @ x == x2`. `x2` is a vector only if it is 1-d; leading axes broadcast."""
     a, b = _matrices("solve", x1), _inexact("solve", x2)
@@ -158,6 +158,9 @@ def solve(x1: Any, x2: Any, /) -> Tensor:
     dtype = convert.result_dtype([a, b], "solve")
     a, b = (_as(x, (*batch, *x.shape[-2:]), dtype, "solve") for x in (a, b))
     return _step("solve", [a, b], (b.shape, dtype))[0]
+
+
+implements(np.linalg.solve)(lambda a, b: solve(a, b))
 
 
 @implements(np.linalg.lstsq)

@@ -78,7 +78,8 @@ def transform(name: str, kind: str, x: Any, s: Any, axes: Any, norm: str | None,
     result = (tuple(extents.values()), real if kind == "irfftn" else spectrum)
     from_end = [axis - x.ndim for axis in axes]  # So that `vmap` may add axes in front.
     (node,) = host_steps.run(f"fft.{kind}", [operand], [result], s=lengths, axes=from_end, norm=norm)
-    return convert.result(node, None, out, name)
+    keeps_dtype = kind == "irfftn" and len(axes) == 1 and x.dtype.name == "float16"  # As NumPy does.
+    return convert.result(nodes.cast(node, x.dtype) if keeps_dtype else node, None, out, name)
 
 
 @implements(np.fft.fft)

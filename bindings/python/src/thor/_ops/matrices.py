@@ -13,7 +13,7 @@ from thor._array.dispatch import implements
 from thor._array.tensor import Tensor
 from thor._errors import listing
 from thor._ops import decompositions, views
-from thor._ops.creation import eye
+from thor._ops.creation import eye, zeros_like
 from thor._ops.joining import stack
 
 
@@ -37,6 +37,8 @@ def _trace(x: Any, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: An
 @implements(np.linalg.cross)
 def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
     """The cross products of the vectors along `axis`, which have three elements. The other axes broadcast."""
+    if any(len(views.unstack(x, axis=axis)) != 3 for x in (x1, x2)):
+        raise ValueError(f"cross: the vectors of {listing([x1, x2])} must have three elements.")
     return _cross(x1, x2, axis=axis)
 
 
@@ -44,17 +46,17 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Tensor:
 def _cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Tensor:
     axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
     u, v = views.unstack(a, axis=axisa), views.unstack(b, axis=axisb)
-    if len(u) != 3 or len(v) != 3:
-        raise ValueError(
-            f"cross: the vectors of {listing([a, b])} must have three elements. "
-            "In a plane, write a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]."
-        )
+    if not {len(u), len(v)} <= {2, 3}:
+        raise ValueError(f"cross: the vectors of {listing([a, b])} must have two or three elements.")
+    if len(u) == len(v) == 2:
+        return u[0] * v[1] - u[1] * v[0]  # type: ignore[no-any-return]
+    u, v = ((*w, zeros_like(w[0]))[:3] for w in (u, v))
     components = [u[k - 2] * v[k - 1] - u[k - 1] * v[k - 2] for k in range(3)]
     return views.moveaxis(stack(components, axis=-1), -1, axisc)
 
 
 @implements(np.linalg.matrix_power)
-def matrix_power(x: Any, n: int, /) -> Tensor:
+def matrix_power(x: Any, /, n: int) -> Tensor:
     """The product of `n` copies of `x`, or of its inverse if `n` is negative."""
     square = decompositions.require_matrices("matrix_power", convert.as_tensor(x, "matrix_power"), square=True)
     n = operator.index(n)
