@@ -104,6 +104,20 @@ def test_the_two_zeros_of_a_python_complex_differ():
     assert [np.signbit(jitted(x, complex(1, zero)).imag[0]) for zero in (0.0, -0.0)] == [False, True]
 
 
+def test_a_python_float_stays_a_run_time_value_in_a_complex_product():
+    def function(x, t):
+        phase = -2j * t / 3 + 1
+        return x * phase, phase, isinstance(phase, complex)
+
+    jitted, x, traces = interpreted(function), np.ones(2, "float32"), thor.stats()["traces"]
+    for t in (0.5, 1.25):
+        (actual, *rest), (expected, *others) = jitted(x, t), function(x, t)
+        assert_same_parts(actual, expected)
+        assert rest == others and type(rest[0]) is complex
+    assert thor.stats()["traces"] == traces + 1
+    assert interpreted(lambda t: (1 / (t * 1j), abs(t + 4j), (t * 1j).imag))(3.0) == (1 / 3j, 5, 3)
+
+
 def test_lazy_tensors_and_dlpack(device, rng):
     array = draw(rng, (3, 4))
     z = thor.eval(thor.asarray(array, device=device) + 1j)

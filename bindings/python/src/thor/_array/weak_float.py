@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from thor._array.dispatch import IMPLEMENTATIONS
-from thor._dtypes import FLOAT64, Array
+from thor._dtypes import COMPLEX128, FLOAT64, Array
 from thor._errors import entry_point
 from thor._graph import node as nodes
 from thor._graph.extent import Extent
@@ -25,15 +25,15 @@ def _arithmetic(op: str, compute: Method) -> tuple[Method, Method]:
             return NotImplemented
         first, second = _lift(first), _lift(second)
         value = compute(first._value, second._value)
-        return WeakFloat(nodes.elementwise(op, first._node, second._node), value)
+        if type(value) is float:
+            return WeakFloat(nodes.elementwise(op, first._node, second._node), value)
+        if op != "divide":
+            return WeakFloat(nodes.elementwise(op, *(nodes.cast(x._node, COMPLEX128) for x in (first, second))), value)
+        if type(second._value) is complex:  # Python rounds this quotient otherwise than NumPy does.
+            return first.pin() / second.pin()
+        return WeakFloat(nodes.pair(*(nodes.elementwise(op, x, second._node) for x in nodes.parts(first._node))), value)
 
-    def forward(self: WeakFloat, other: Any) -> Any:
-        return compute(self.pin(), other) if isinstance(other, complex) else combine(self, other)
-
-    def reflected(self: WeakFloat, other: Any) -> Any:
-        return compute(other, self.pin()) if isinstance(other, complex) else combine(other, self)
-
-    return entry_point(forward), entry_point(reflected)
+    return entry_point(combine), entry_point(lambda self, other: combine(other, self))
 
 
 def _pinning(function: Callable[..., Any], reflected: bool = False) -> Method:
@@ -48,29 +48,29 @@ def _pinning(function: Callable[..., Any], reflected: bool = False) -> Method:
 
 class WeakFloat:
     """It stays a run-time value through `+ - * /` and array operations. When Python needs the value, the arguments
-    behind it are pinned: the trace then holds only for them.
+    behind it are pinned: the trace then holds only for them. With a complex number, as in `1j * t`, it becomes complex.
 
     It is no subclass of `float`, whose value C code would read unnoticed.
     """
 
     __slots__ = ("_is_pinned", "_node", "_value")
 
-    def __init__(self, node: Node, value: float) -> None:
+    def __init__(self, node: Node, value: Any) -> None:
         self._node = node
         self._value = value
         self._is_pinned = False
 
-    def pin(self) -> float:
+    def pin(self) -> Any:
         if not self._is_pinned:
             for node in nodes.reachable([self._node]):
                 if node.op == "input":
                     node.attributes.read()
-            self._node, self._is_pinned = nodes.constant(self._value, FLOAT64), True
+            self._node, self._is_pinned = nodes.constant(self._value, self._node.dtype), True
         return self._value
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return float  # For `isinstance`.
+        return type(self._value)  # For `isinstance`.
 
     __add__, __radd__ = _arithmetic("add", operator.add)
     __sub__, __rsub__ = _arithmetic("subtract", operator.sub)
@@ -80,7 +80,9 @@ class WeakFloat:
     def __neg__(self) -> WeakFloat:
         return WeakFloat(nodes.elementwise("negative", self._node), -self._value)
 
-    def __abs__(self) -> WeakFloat:
+    def __abs__(self) -> Any:
+        if type(self._value) is complex:
+            return abs(self.pin())
         return WeakFloat(nodes.elementwise("abs", self._node), abs(self._value))
 
     def __pos__(self) -> WeakFloat:
@@ -99,12 +101,12 @@ class WeakFloat:
     __hash__, __repr__, __format__ = _pinning(hash), _pinning(repr), _pinning(format)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(float, name):
-            raise AttributeError(f"'float' object has no attribute '{name}'")
+        if name.startswith("_") or not hasattr(self._value, name):
+            raise AttributeError(f"'{self.__class__.__name__}' object has no attribute '{name}'")
         return getattr(self.pin(), name)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return float, (self.pin(),)
+        return self.__class__, (self.pin(),)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.pin(), dtype=dtype)
@@ -118,7 +120,7 @@ class WeakFloat:
         return IMPLEMENTATIONS[np.ndarray.__array_function__](self, *args, **kwargs)
 
 
-_NUMBERS = (WeakFloat, float, int, bool)
+_NUMBERS = (WeakFloat, float, complex, int, bool)
 
 
 def _of_extent(size: Any) -> WeakFloat:
@@ -130,4 +132,6 @@ IMPLEMENTATIONS[Extent] = _of_extent
 
 
 def _lift(number: Any) -> WeakFloat:
+    if type(number) is complex:
+        return WeakFloat(nodes.constant(number, COMPLEX128), number)
     return number if type(number) is WeakFloat else WeakFloat(nodes.constant(number, FLOAT64), float(number))

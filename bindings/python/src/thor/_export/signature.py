@@ -8,7 +8,6 @@ from thor import _nest
 from thor._array import operands as convert
 from thor._array.stand_in import resolve
 from thor._array.tensor import Tensor
-from thor._array.weak_float import WeakFloat
 from thor._dtypes import FLOAT64
 from thor._errors import describe
 from thor._export import nests, schema
@@ -74,7 +73,7 @@ class _Match:
         if type(wanted) is Spec:
             self._add_array(wanted, value, place)
         elif type(wanted) is Number:
-            if type(value) not in (float, WeakFloat):
+            if value.__class__ is not float:  # Which a real `WeakFloat` says that it is.
                 raise self._mismatch(TypeError, place, describe(value), "a Python float")
             self.inputs.append(Tensor(convert.as_node(value, FLOAT64, (), self._name)))
         elif isinstance(wanted, dict):

@@ -19,7 +19,7 @@ from thor._graph.node import Shape
 
 def _dtype_or_number(value: Any) -> Any:
     if type(value) is WeakFloat:
-        return 0.0
+        return convert.weak_type(value)()
     if isinstance(value, str):
         return _dtypes.require(value, "dtype")
     return value.dtype if type(value) in convert.SYMBOLIC or isinstance(value, np.ndarray) else value

@@ -18,6 +18,7 @@ from thor._array.tensor import Tensor
 from thor._array.weak_float import WeakFloat
 from thor._errors import TracingError
 from thor._foreign import Converter
+from thor._graph import node as nodes
 from thor._graph import strides as layout
 from thor._graph.lowering import Output
 from thor._graph.node import Node, Shape
@@ -99,7 +100,8 @@ class Results:
             return Recipe(Kind.constant, number._value)
         if isinstance(number._node.attributes, Argument):
             return Recipe(Kind.operand, operand=number._node.attributes.operand)
-        return self._output(Kind.float, Tensor(number._node))
+        parts = [self._output(Kind.float, Tensor(part)) for part in nodes.parts(number._node)]
+        return parts[0] if len(parts) == 1 else Recipe(Kind.apply, complex, children=parts)
 
     def _array(self, tensor: Tensor) -> Recipe:
         if tensor._picks:  # Where such a view starts is not known when the result is made.
