@@ -102,6 +102,16 @@ bool host_is_amd() {
 #endif
 }
 
+bool prefers_bfloat16_pairs([[maybe_unused]] Isa isa) {
+#ifdef __x86_64__
+  // AMD's cores run it as often as a float32 multiplication. Intel's keep their bfloat16 speed for AMX.
+  return isa == Isa::Avx512 && host_is_amd() &&
+         (AssumedVendor::current() != nullptr || __builtin_cpu_supports("avx512bf16"));
+#else
+  return false;
+#endif
+}
+
 std::string to_string(Isa isa) { return std::string(kIsas[static_cast<size_t>(isa)].name); }
 
 std::optional<Isa> parse_isa(std::string_view name) {

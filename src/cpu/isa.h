@@ -12,9 +12,13 @@ namespace thor::cpu {
 
 enum class Isa : uint8_t { Sse4, Avx2, Avx512, Neon };
 
+inline constexpr int kCacheLine = 64;
+
 /// The best level that this processor runs, or the one that `THOR_CPU_ISA` names. Chosen at first use.
 Isa host_isa();
 bool host_is_amd();
+/// Whether products of bfloat16 should use `Native::DotPairs`.
+bool prefers_bfloat16_pairs(Isa isa);
 
 /// The level that `setting` names, or if it is empty the last of `supported`.
 Isa choose_isa(std::string_view setting, const std::vector<Isa>& supported);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 namespace thor {
 namespace {
@@ -34,6 +35,17 @@ Layout of_reduction(const Node& node, const Layout& source) {
   return {dense_strides(node.type.shape, kept.order()), std::min(source.footprint, node.type.bytes())};
 }
 
+/// Channels go last if they do in the input, or if the weight's filters lie side by side, ready to take the lanes.
+Layout of_convolution(const Node& node, const std::vector<Layout>& layouts) {
+  const Strides& input = layouts[node.operands[0]].strides;
+  const Strides& weight = layouts[node.operands[1]].strides;
+  Axes order(node.type.rank());
+  std::iota(order.begin(), order.end(), 0);
+  if ((input[1] == 1 && input.back() > 1) || (weight[0] == 1 && weight[1] > 1))
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return {dense_strides(node.type.shape, order), node.type.bytes()};
+}
+
 Layout of_node(const Node& node, const std::vector<Layout>& layouts) {
   switch (node.op) {
     case Op::Input: return {node.as<InputAttrs>().strides, node.type.bytes()};
@@ -50,8 +62,8 @@ Layout of_node(const Node& node, const std::vector<Layout>& layouts) {
     case Op::Attention:
     case Op::LogSumExp:
     case Op::Chain:
-    case Op::Convolve:
     case Op::Gather: return {row_major_strides(node.type.shape), node.type.bytes()};
+    case Op::Convolve: return of_convolution(node, layouts);
     case Op::Scatter: return {dense_strides(node.type.shape, layouts[node.operands[0]].order()), node.type.bytes()};
     case Op::Reduce: return of_reduction(node, layouts[node.operands[0]]);
     default: return of_operands(node, layouts);

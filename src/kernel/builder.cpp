@@ -217,7 +217,8 @@ Value Builder::patch(Value value, Value rare, Op op, std::vector<Value> operands
 
 Value Builder::native(Native instruction, std::vector<Value> operands, std::vector<int64_t> immediates) {
   const DType dtype = type(operands.at(0)).dtype;
-  check(features().avx512 && is_float(dtype) && !is_narrow_float(dtype), *this, Opcode::Native, operands);
+  const bool is_offered = instruction == Native::DotPairs ? features().bfloat16_pairs : features().avx512;
+  check(is_offered && is_float(dtype) && !is_narrow_float(dtype), *this, Opcode::Native, operands);
   immediates.insert(immediates.begin(), static_cast<int64_t>(instruction));
   return lanewise(Opcode::Native, dtype, std::move(operands), std::move(immediates));
 }

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "compiler.h"
+#include "cpu/contraction/microkernel.h"
 #include "cuda/nvrtc.h"
 #include "gil.h"
 #include "runtime/executable.h"
@@ -41,6 +42,9 @@ void bind_plan(nb::module_& module) {
         return make_plan(graph, find_backend(target), {.fast_math = fast_math});
       },
       unlocked);
+
+  module.def("panel_width",
+             [](DType dtype) { return cpu::register_tiles(cpu::host_isa(), accumulator_of(dtype))[0].width(); });
 
   // For tests, which judge GPU kernels without a GPU.
   module.def("assemble_cuda", [](const std::string& source, int sm) {

@@ -5,8 +5,6 @@
 namespace thor::cpu {
 namespace {
 
-constexpr int kCacheLine = 64;
-
 /// Narrow integers get no more, so that a square of vectors can still be transposed in registers.
 constexpr int kMostLanes = 16;
 
@@ -45,13 +43,17 @@ std::vector<Value> multiply_tile(kernel::Builder& builder, RegisterTile tile, co
       if (prefetch.distance && first * size_of(dtype) % kCacheLine == 0)
         builder.prefetch(right.buffer, builder.add(offset, prefetch.distance), prefetch.level);
     }
+    if (const Lookout& lookout = product.lookout; lookout.first)
+      builder.prefetch(right.buffer, builder.add(lookout.first, builder.mul(k, lookout.step)), 2);
     auto sum = sums.begin();
     for (int row = 0; row < tile.rows; ++row) {
       const Value line = builder.mul(builder.min(builder.integer(row), product.last_line), left.line_pitch);
       const Value offset = builder.add(builder.add(left.offset, line), builder.mul(k, left.depth_pitch));
       const Value factor = builder.splat(builder.load(left.buffer, offset, 1), tile.lanes);
       for (const Value vector : vectors) {
-        builder.set(*sum, builder.mul_add(factor, vector, builder.get(*sum)));
+        const Value so_far = builder.get(*sum);
+        builder.set(*sum, product.in_pairs ? builder.native(kernel::Native::DotPairs, {so_far, vector, factor})
+                                           : builder.mul_add(factor, vector, so_far));
         ++sum;
       }
     }

@@ -37,6 +37,12 @@ struct Prefetch {
   int level = 1;
 };
 
+/// Each step also fetches one element of the right operand's buffer to the second-level cache.
+struct Lookout {
+  Value first;  ///< Absent for none.
+  Value step;
+};
+
 struct TileProduct {
   Matrix left;      ///< Its elements are broadcast, a line for each row of the tile.
   Value last_line;  ///< Rows beyond it repeat it.
@@ -44,6 +50,8 @@ struct TileProduct {
   Value mask;       ///< If present, the lines of `right` that exist, for a tile of one vector.
   Prefetch prefetch;
   Value depth;
+  Lookout lookout;
+  bool in_pairs = false;  ///< Each element is two bfloat16.
 };
 
 /// The innermost loop of every contraction. Gives the tile's vectors, row by row.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
 
 #include "cpu/schedule/vectorization.h"
 #include "nest/reads.h"
@@ -56,6 +57,25 @@ double cost_along(const Expressions& exprs, const std::vector<ExprId>& parts, Wa
   return cost * padding;
 }
 
+/// How far `index` moves for each `width` steps of `side`, if it moves by one for the steps in between.
+std::optional<Dim> stride_of_panels(const Expressions& exprs, const Index& index, const Walk& side, Dim width) {
+  if (is_affine(exprs, index)) {
+    if (side.axes.size() == 1 && side.size() == width) return width;
+    if (side.axes.size() == 2 && side.inner().extent == width) return coefficient_of(exprs, index, side.axes[0].loop);
+    return std::nullopt;
+  }
+  // The last panel is not full, so the loop could not be split.
+  std::optional<Dim> stride;
+  for (const kernel::Term& term : index.terms) {
+    const Expr& part = exprs[term.expr];
+    if (part.kind == ExprKind::Counter) continue;
+    if (part.kind != ExprKind::Quotient || part.number != width || exprs.as_counter(part.index) != side.inner().loop)
+      return std::nullopt;
+    stride = term.coefficient + width;
+  }
+  return side.axes.size() == 1 && side.absorbed.empty() ? stride : std::nullopt;
+}
+
 }  // namespace
 
 Dim Walk::size() const {
@@ -84,11 +104,13 @@ Operand::Operand(const Expressions& exprs, ExprId value, const std::vector<LoopI
   cost_along_depth = cost_along(exprs, parts, depth.inner(), lanes);
 
   const Expr& expr = exprs[value];
-  is_plain = expr.kind == ExprKind::Load && expr.operands.empty() && side.axes.size() == 1 && depth.axes.size() == 1 &&
-             is_affine(exprs, expr.index);
-  if (!is_plain) return;
+  if (expr.kind != ExprKind::Load || !expr.operands.empty() || depth.axes.size() != 1) return;
+  is_plain = side.axes.size() == 1 && is_affine(exprs, expr.index);
   side_stride = coefficient_of(exprs, expr.index, side.inner().loop);
   depth_stride = coefficient_of(exprs, expr.index, depth.inner().loop);
+  if (side_stride != 1 || depth_stride <= 1) return;
+  panel_stride = stride_of_panels(exprs, expr.index, side, depth_stride).value_or(0);
+  if (panel_stride > 0 && panel_stride % depth_stride == 0) panel_width = depth_stride;
 }
 
 bool Operand::repays_turning() const { return cost_along_depth + kTurnCost < cost_along_side; }

@@ -40,6 +40,10 @@ struct Operand {
   Dim side_stride = 0;
   Dim depth_stride = 0;
 
+  /// If it lies in memory as panels of this many lines side by side, each with a contiguous depth.
+  Dim panel_width = 0;
+  Dim panel_stride = 0;
+
   /// Roughly the cycles that an element takes to evaluate, with vector lanes along each of the two.
   double cost_along_side = 0;
   double cost_along_depth = 0;

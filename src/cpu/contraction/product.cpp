@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <optional>
+#include <tuple>
 
+#include "cpu/contraction/bfloat16_pairs.h"
 #include "cpu/contraction/blocks.h"
 #include "cpu/contraction/product_tiling.h"
 #include "nest/join_rows.h"
@@ -122,7 +124,12 @@ class Product final : public Blocks {
 
   /// The right operand's block. Its panel at column `c` starts `c * line_pitch` after `offset`.
   Matrix right_block(const Block& block) {
-    if (tiling_.right_packing == Packing::None) return in_place(tiling_.right, block.columns.begin, block.depth.begin);
+    if (!copies(tiling_.right_packing)) {
+      Matrix matrix = in_place(tiling_.right, block.columns.begin, block.depth.begin);
+      if (tiling_.right_packing == Packing::None) return matrix;
+      return {matrix.buffer, matrix.offset, parameters.integer(tiling_.right.panel_stride / tile_.width()),
+              builder.integer(tile_.width())};
+    }
     const Dim column_size = panel_size(1, tiling_.depth_block);
     const Value buffer = reserve(dtype_, column_size * tiling_.column_block);
     const Value line_pitch = parameters.integer(column_size);
@@ -143,7 +150,8 @@ class Product final : public Blocks {
         const Value buffer = reserve(dtype_, panel_size(kLeftPanelRows, longest));
         return pack_panel(tiling_.left, rows, depth, buffer, builder.integer(0), kLeftPanelRows, longest);
       }
-      case Packing::None: break;
+      case Packing::None:
+      case Packing::Ready: break;
     }
     return in_place(tiling_.left, rows.begin, depth.begin);
   }
@@ -158,19 +166,35 @@ class Product final : public Blocks {
         left.offset = builder.add(left.offset, builder.mul(builder.sub(rows.begin, group.begin), left.line_pitch));
         Sums here = sums;
         here.offset = builder.add(sums.offset, builder.mul(builder.sub(rows.begin, block.rows.begin), sums.row_step));
-        builder.routine([&] {
-          multiply_rows(block,
-                        {.left = left,
-                         .last_line = builder.sub(length(rows), builder.integer(1)),
-                         .right = right,
-                         .depth = length(block.depth)},
-                        here);
-        });
+        const TileProduct across{.left = left,
+                                 .last_line = builder.sub(length(rows), builder.integer(1)),
+                                 .right = right,
+                                 .depth = length(block.depth),
+                                 .lookout = lookout_for(block, rows, right),
+                                 .in_pairs = tiling_.in_pairs};
+        builder.routine([&] { multiply_rows(block, across, here); });
         builder.when(block.is_last, [&] { finish_rows(rows, block.columns, here); });
       };
       if (packed_together == tile_.rows) return multiply_and_finish(group);
       for_each_block(group, builder.integer(tile_.rows), multiply_and_finish);
     });
+  }
+
+  /// Ready panels come from memory. Between them, a block's rows fetch the panels that follow: those further along the
+  /// depth, or at its end those of the next columns. `first` counts from the start of a panel.
+  Lookout lookout_for(const Block& block, Span rows, const Matrix& right) {
+    if (tiling_.right_packing != Packing::Ready) return {};
+    const Value size = builder.mul(length(block.depth), right.depth_pitch);
+    const Value next_columns = builder.sub(builder.mul(length(block.columns), right.line_pitch),
+                                           builder.mul(block.depth.begin, right.depth_pitch));
+    const Value ends = builder.apply(Opcode::Eq, {block.depth.end, parameters.integer(tiling_.depth())});
+    const Dim tiles = ceil_div(std::min(tiling_.row_block, tiling_.rows()), tile_.rows);
+    const Value step = parameters.integer(std::min<Dim>(ceil_div(tile_.width(), tiles), kCacheLine / size_of(dtype_)));
+    const Value tile =
+        builder.apply(Opcode::Div, {builder.sub(rows.begin, block.rows.begin), builder.integer(tile_.rows)});
+    const Value share = builder.mul(step, length(block.depth));
+    const Value start = builder.min(builder.mul(tile, share), builder.sub(size, share));
+    return {builder.add(builder.select(ends, next_columns, size), start), step};
   }
 
   /// A packed operand comes from the second-level cache. One in place comes from memory, a block of the depth ahead.
@@ -183,7 +207,7 @@ class Product final : public Blocks {
 
   /// One tile's rows, across the block: whole tiles, and then single vectors.
   void multiply_rows(const Block& block, const TileProduct& across, const Sums& sums) {
-    const bool is_packed = tiling_.right_packing != Packing::None;
+    const bool is_packed = copies(tiling_.right_packing);
     const Value count = length(block.columns);
     const Value width = builder.integer(tile_.width());
     const Value readable = is_packed ? builder.add(count, builder.integer(tile_.lanes - 1)) : count;
@@ -192,6 +216,7 @@ class Product final : public Blocks {
       TileProduct product = across;
       product.right.offset = builder.add(across.right.offset, builder.mul(column, across.right.line_pitch));
       product.prefetch = prefetch_for(product);
+      if (across.lookout.first) product.lookout.first = builder.add(product.right.offset, across.lookout.first);
       add_tile(tile_, multiply_tile(builder, tile_, product), block.is_first, sums, column);
     });
     if (is_packed && tile_.vectors == 1) return;
@@ -199,6 +224,7 @@ class Product final : public Blocks {
     const Value last_panel = builder.add(across.right.offset, builder.mul(middle, across.right.line_pitch));
     builder.loop(middle, count, builder.integer(tile_.lanes), [&](Value column) {
       TileProduct product = across;
+      product.lookout = {};
       product.right.offset = builder.add(last_panel, builder.sub(column, middle));
       if (!is_packed)
         product.mask = builder.less(builder.ramp({DType::I32, tile_.lanes}),
@@ -259,8 +285,9 @@ std::optional<Nest> join_image_rows(const Nest& nest, const kernel::Contraction&
 }
 
 std::string describe(const ProductTiling& tiling) {
-  const auto packed = (tiling.left_packing != Packing::None ? 1 : 0) + (tiling.right_packing != Packing::None ? 1 : 0);
-  return format("{} x {} register tiles in blocks of {} x {} x {}, packing {}{}", tiling.tile.rows, tiling.tile.width(),
+  const auto packed = (copies(tiling.left_packing) ? 1 : 0) + (copies(tiling.right_packing) ? 1 : 0);
+  return format("{} x {} register tiles{} in blocks of {} x {} x {}, packing {}{}", tiling.tile.rows,
+                tiling.tile.width(), tiling.in_pairs ? " of bfloat16 pairs" : "",
                 std::min(tiling.row_block, tiling.rows()), std::min(tiling.column_block, tiling.columns()),
                 tiling.depth_block,
                 packed == 0   ? "nothing"
@@ -272,7 +299,7 @@ std::string describe(const ProductTiling& tiling) {
 }  // namespace
 
 std::optional<Schedule> schedule_product(const Backend& backend, Nest nest, kernel::Contraction product, Isa isa,
-                                         const kernel::Features& features) {
+                                         kernel::Features features) {
   if (product.right_only.empty()) product = product.swapped();
   if (product.right_only.empty()) return std::nullopt;
   if (product.left_only.empty()) {
@@ -282,7 +309,11 @@ std::optional<Schedule> schedule_product(const Backend& backend, Nest nest, kern
   }
   if (const std::optional<Nest> joined = join_image_rows(nest, product))
     if (const auto same = find_contraction(*joined)) return schedule_product(backend, *joined, *same, isa, features);
-  const ProductTiling tiling = tile_product(nest, product, isa, thread_count());
+  std::optional<PairedProduct> paired = pair_bfloat16(nest, product);
+  features.bfloat16_pairs = paired && prefers_bfloat16_pairs(isa);
+  if (features.bfloat16_pairs) std::tie(nest, product) = std::tie(paired->nest, paired->product);
+  ProductTiling tiling = tile_product(nest, product, isa, thread_count());
+  tiling.in_pairs = features.bfloat16_pairs;
   Schedule schedule{.method = describe(tiling)};
   {
     kernel::Builder builder(features);

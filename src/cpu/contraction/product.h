@@ -12,6 +12,6 @@ namespace thor::cpu {
 /// at a time where that pays. A convolution's windows are read as they are packed, so no copy of them all is made.
 /// Gives nothing for dot products along contiguous memory, which are ordinary reductions.
 std::optional<Schedule> schedule_product(const Backend& backend, kernel::Nest nest, kernel::Contraction product,
-                                         Isa isa, const kernel::Features& features);
+                                         Isa isa, kernel::Features features);
 
 }  // namespace thor::cpu

@@ -14,6 +14,8 @@ namespace {
 
 /// The packed block of the right operand stays in the second-level cache while the rows stream past it.
 constexpr Dim kBlockBytes = 448 << 10;
+/// One that needs no packing shares that cache with the next, which is fetched meanwhile.
+constexpr Dim kReadyBlockBytes = 256 << 10;
 constexpr Dim kDeepestBlock = 384;  // For elements of four bytes.
 /// Bounds the partial sums, which wait in scratch memory between blocks of the depth.
 constexpr Dim kTallestBlock = 1536;
@@ -48,7 +50,8 @@ double left_cost(const ProductTiling& tiling) {
   switch (tiling.left_packing) {
     case Packing::Lines: return tiling.left.cost_along_depth;
     case Packing::Panels: return tiling.left.cost_as_panel();
-    case Packing::None: break;
+    case Packing::None:
+    case Packing::Ready: break;
   }
   return kInPlaceCost;
 }
@@ -60,7 +63,7 @@ double cycles_of_unit(const ProductTiling& tiling, Dim rows, Dim columns) {
   const double across = static_cast<double>(vectors - spare) / tile.efficiency() +
                         static_cast<double>(spare) / RegisterTile{tile.rows, 1}.efficiency();
   const bool skips = tiling.right_packing == Packing::None && columns < tiling.columns();
-  const double right_cost = tiling.right_packing == Packing::None ? kInPlaceCost : tiling.right.cost_as_panel();
+  const double right_cost = copies(tiling.right_packing) ? tiling.right.cost_as_panel() : kInPlaceCost;
   const double each_step = static_cast<double>(round_up(rows, tile.rows)) * across / 2 +
                            static_cast<double>(rows) * left_cost(tiling) + static_cast<double>(columns) * right_cost +
                            (skips ? kRestartCost : 0);
@@ -76,10 +79,11 @@ void choose_packing(ProductTiling& tiling, int bytes) {
   };
   if (!left.is_plain || !is_compact(left))
     tiling.left_packing = left.cost_along_depth <= left.cost_as_panel() ? Packing::Lines : Packing::Panels;
-  const bool can_stay = right.is_plain && right.side_stride == 1;
+  const bool is_ready = right.panel_width == tiling.tile.width();
+  const bool can_stay = right.is_plain && right.side_stride == 1 && !is_ready;
   const bool stays = can_stay && is_compact(right) && tiling.rows() <= 8 * kFewRows;
   const bool streams = can_stay && !stays && tiling.rows() <= kFewRows;
-  if (!stays && !streams) tiling.right_packing = Packing::Panels;
+  if (!stays && !streams) tiling.right_packing = is_ready ? Packing::Ready : Packing::Panels;
 
   // Whole taps of whichever operand is packed tap by tap.
   const Dim left_granule = tiling.left_packing == Packing::Panels ? depth_granule(left.depth) : 1;
@@ -99,7 +103,8 @@ void split_depth(ProductTiling& tiling) {
 /// Picks the blocks of rows and columns with which `threads` finish soonest, and returns how soon.
 double choose_blocks(ProductTiling& tiling, int bytes, int threads) {
   const RegisterTile tile = tiling.tile;
-  const Dim widest = std::min(kBlockBytes / (tiling.depth_block * bytes), kWidestBlock);
+  const Dim room = tiling.right_packing == Packing::Ready ? kReadyBlockBytes : kBlockBytes;
+  const Dim widest = std::min(room / (tiling.depth_block * bytes), kWidestBlock);
   const Dim row_granule = tiling.left_packing == Packing::Panels ? kLeftPanelRows : tile.rows;
   ProductTiling trial = tiling;
   std::optional<double> soonest;

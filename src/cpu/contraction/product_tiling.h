@@ -7,7 +7,14 @@
 namespace thor::cpu {
 
 /// How an operand reaches the microkernel.
-enum class Packing : uint8_t { None, Lines, Panels };
+enum class Packing : uint8_t {
+  None,
+  Lines,
+  Panels,
+  Ready,  ///< It lies in memory as panels already.
+};
+
+constexpr bool copies(Packing packing) { return packing == Packing::Lines || packing == Packing::Panels; }
 
 /// How a contraction divides into blocks. A unit of work is one block of rows by one of columns, over one part of the
 /// depth. Only the rows and columns depend on the number of threads, and they do not change the order of any sum.
@@ -18,6 +25,7 @@ struct ProductTiling {
   RegisterTile tile;
   Packing left_packing = Packing::None;
   Packing right_packing = Packing::None;
+  bool in_pairs = false;  ///< See `pair_bfloat16`.
 
   Dim batch = 1;
   Dim row_block = 1;     ///< A multiple of the tile's rows.

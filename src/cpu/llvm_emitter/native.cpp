@@ -56,6 +56,7 @@ Operand on_one_register(Writer& out, std::span<const int64_t> immediates, Type t
     case Native::Reciprocal: return call("rcp14", {x, unused, every_lane});
     case Native::ReciprocalRoot: return call("rsqrt14", {x, unused, every_lane});
     case Native::DotPairs: {
+      out.need_feature("+avx512bf16");
       const auto halves = [&](const Operand& pairs) { return out.cast("bitcast", pairs, vector_of("bfloat", 32)); };
       return out.call(x.type, "llvm.x86.avx512bf16.dpbf16ps.512", {x, halves(operands[1]), halves(operands[2])});
     }

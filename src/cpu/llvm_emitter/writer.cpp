@@ -179,7 +179,8 @@ void Writer::for_each_lane(const Operand& mask, int lanes, const std::function<v
 }
 
 std::string Writer::definition(std::string_view signature) const {
-  std::string text = format("define {} nounwind{} {\nentry:\n", signature, tuning(isa_));
+  const std::string features = function_.feature.empty() ? "" : format(R"( "target-features"="{}")", function_.feature);
+  std::string text = format("define {} nounwind{}{} {\nentry:\n", signature, tuning(isa_), features);
   for (size_t slot = 0; slot < function_.spill_bytes.size(); ++slot)
     text += format("  %spill{} = alloca [{} x i8], align 16\n", slot, function_.spill_bytes[slot]);
   return text + function_.allocations + function_.body + "  ret void\n}\n";

@@ -57,6 +57,9 @@ class Writer {
   /// Stores `value` in stack memory that the next spill to the same `slot` reuses.
   Operand spill(size_t slot, const Operand& value, kernel::Type type);
 
+  /// The function being written uses instructions beyond its level: `+avx512bf16`.
+  void need_feature(std::string_view feature) { function_.feature = feature; }
+
   std::string fresh(std::string_view prefix) { return format("{}{}", prefix, next_name_++); }
   const std::string& block() const { return function_.block; }
   void start(const std::string& label);
@@ -84,6 +87,7 @@ class Writer {
     std::string allocations;
     std::string body;
     std::vector<int> spill_bytes;
+    std::string feature;
   };
   std::string definition(std::string_view signature) const;
 

@@ -9,7 +9,6 @@ namespace {
 using kernel::Expr;
 using kernel::Store;
 
-constexpr int kCacheLine = 64;
 /// How far ahead to prefetch. The hardware's own prefetcher stops at each page and keeps too few lines in flight.
 constexpr int kPrefetchBytes = 2048;
 

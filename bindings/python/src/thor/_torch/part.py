@@ -17,6 +17,7 @@ from thor._graph import strides as layout
 from thor._graph.hoisting import hoist
 from thor._graph.lowering import Output
 from thor._graph.node import Memory, Node
+from thor._graph.packing import pack_weights
 from thor._graph.scales import fold_scales
 from thor._torch import programs, tensors
 from thor._torch.aten.table import RandomBits
@@ -139,5 +140,5 @@ def _fold(roots: list[Node], weights: set[Node], first_position: int) -> tuple[l
         recipes.append(Recipe(*programs.load([Output(node, strides)], [], "cpu", False)))
         return read
 
-    roots = fold_scales(roots, weights)
+    roots = pack_weights(fold_scales(roots, weights), weights)
     return hoist(roots, weights, compute), recipes
