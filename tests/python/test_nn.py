@@ -73,6 +73,20 @@ def test_rotary_embedding_turns_pairs_even_far_away(interleaved):
     assert_allclose(turned[first] + 1j * turned[second], expected, rtol=1e-6)
 
 
+def test_dropout_keeps_the_mean_and_its_gradient_is_its_mask():
+    x, keys = np.ones(4000, np.float32), thor.random.split(thor.random.key(0))
+
+    def dropped(key, p, training=True):
+        return interpreted(nn.dropout)(x, key, p, training)
+
+    first = dropped(keys[0], 0.75)
+    assert (set(first), first.dtype) == ({0, 4}, np.float32)
+    assert abs(first.mean() - 1) < 0.1
+    assert_array_equal(interpreted(thor.grad(lambda x, key: nn.dropout(x, key, 0.75).sum()))(x, keys[0]), first)
+    assert not np.array_equal(dropped(keys[1], 0.75), first)
+    assert_array_equal([dropped(keys[0], 0.0), dropped(None, 0.75, False), dropped(keys[0], 1.0)], [x, x, 0 * x])
+
+
 def test_the_padding_row_gets_no_gradient():
     gradient = interpreted(thor.grad(lambda table: nn.embedding(np.array([0, 2, 0, -1]), table, 2).sum()))(X)
     assert gradient[:, 0].tolist() == [2, 0, 0]
@@ -86,6 +100,7 @@ def test_the_padding_row_gets_no_gradient():
         (lambda: nn.layer_norm(X, X[:, 0]), ValueError, r"must be \(4,\)"),
         (lambda: nn.group_norm(X, 3), ValueError, "3 equal groups"),
         (lambda: nn.gelu(X, "fast"), ValueError, "approximate"),
+        (lambda: nn.dropout(X, thor.random.key(0), 1.5), ValueError, "from 0 to 1"),
         (lambda: nn.glu(X, 0), ValueError, "halve"),
         (lambda: nn.cross_entropy(X, LABELS[:2]), ValueError, "does not fit"),
         (lambda: nn.cross_entropy(X, LABELS * 1.0), ValueError, "Labels are integers"),

@@ -226,6 +226,13 @@ class TestCustomVjp:
         assert_allclose([*by_x, by_weight], [*20 * np.cos(X), 10 * np.sin(X).sum()])
         assert run(thor.grad(lambda x: thor.vmap(clip_gradient)(x) @ X), X).tolist() == [0.5, -1, 1]
 
+    def test_it_survives_control_flow(self):
+        def looped(x):
+            return thor.fori_loop(0, 2, lambda _, y: thor.cond(y > 0, lambda: scaled_sine(10, y), lambda: -y), x)
+
+        slopes = run(thor.grad(lambda x: thor.vmap(looped)(x).sum()), X)
+        assert_allclose(slopes, np.where(X > 0, 100 * np.cos(X) * np.cos(np.sin(X)), -10 * np.cos(X)))
+
     def test_it_survives_an_inner_differentiation(self):
         assert_allclose(run(thor.grad(lambda x: thor.grad(lambda w: scaled_sine(10, x, w))(1.0)), 1.0), 100 * np.cos(1))
         assert run(thor.grad(lambda x: thor.grad(lambda y: 5 * y * clip_gradient(x))(1.0)), 1.0) == 1

@@ -45,7 +45,7 @@ def without_cancelled_shifts(outputs: Sequence[Node], path: Sequence[Node]) -> l
         for operand in node.operands:
             readers[operand].append(node)
     subtracted = {(_source(node.operands[1]), node.shape) for node in path if node.op == "subtract"}
-    shifts = {node for node, shape in subtracted if math.prod(node.shape) < math.prod(shape)}.intersection(path)
+    shifts = {node for node, shape in subtracted if math.prod(node.shape) != math.prod(shape)}.intersection(path)
     results = set(outputs)
     cancelled = {node for node in shifts if _cancels(node, readers, results)}
 
@@ -63,7 +63,7 @@ def _source(node: Node) -> Node:
 
 
 def _cancels(shift: Node, readers: dict[Node, list[Node]], outputs: set[Node]) -> bool:
-    changes = {shift: _Change(False, 1, (), tuple(axis for axis, extent in enumerate(shift.shape) if extent > 1))}
+    changes = {shift: _Change(False, 1, (), tuple(axis for axis, extent in enumerate(shift.shape) if extent != 1))}
     pending, seen = [(shift.serial, shift)], {shift}
     while pending:
         _, node = heapq.heappop(pending)

@@ -63,7 +63,7 @@ def sliced(node: Node, axis: int, start: int, length: int, step: int = 1) -> Nod
 
 
 def flipped(node: Node, axis: int) -> Node:
-    return sliced(node, axis, node.shape[axis] - 1, node.shape[axis], -1) if node.shape[axis] > 1 else node
+    return sliced(node, axis, node.shape[axis] - 1, node.shape[axis], -1) if node.shape[axis] not in (0, 1) else node
 
 
 def padded(node: Node, axis: int, before: int, after: int, fill: float = 0) -> Node:

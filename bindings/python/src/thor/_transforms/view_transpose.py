@@ -23,7 +23,7 @@ def transposed_view(
     if 0 in cotangent.shape:
         return None
     shape = cotangent.shape
-    steps = [{axis: step for axis, step in own.items() if step and shape[axis] > 1} for own in steps]
+    steps = [{axis: step for axis, step in own.items() if step and shape[axis] != 1} for own in steps]
     node = _separated(cotangent, [axis for own in steps for axis in own])
 
     starts, strides = [], []
@@ -45,8 +45,8 @@ def transposed_view(
 def _separated(node: Node, axes: Sequence[int]) -> Node:
     """With these axes, in this order. It sums the others, and puts an axis that repeats on a diagonal."""
     kept = sorted(set(axes))
-    node = summed(node, [axis for axis, extent in enumerate(node.shape) if axis not in kept and extent > 1])
-    node = nodes.reshape(node, tuple(extent for extent in node.shape if extent > 1))
+    node = summed(node, [axis for axis, extent in enumerate(node.shape) if axis not in kept and extent != 1])
+    node = nodes.reshape(node, tuple(extent for extent in node.shape if extent != 1))
     shape = tuple(node.shape[kept.index(axis)] for axis in axes)
     result = Term(nodes.spread(node, shape, [axes.index(axis) for axis in kept]))
     for place, axis in enumerate(axes):

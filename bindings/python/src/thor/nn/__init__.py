@@ -20,6 +20,7 @@ from thor.nn._activations import (
 )
 from thor.nn._attention import attention
 from thor.nn._convolution import conv
+from thor.nn._dropout import dropout
 from thor.nn._embedding import embedding, one_hot, rotary_embedding
 from thor.nn._losses import (
     binary_cross_entropy,
@@ -42,6 +43,7 @@ __all__ = [
     "binary_cross_entropy_with_logits",
     "conv",
     "cross_entropy",
+    "dropout",
     "elu",
     "embedding",
     "gelu",
