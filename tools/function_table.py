@@ -17,7 +17,7 @@ from thor._array.dispatch import IMPLEMENTATIONS, LATE_FAMILIES
 DOCUMENT = Path(__file__).parents[1] / "docs" / "functions.md"
 NUMPY_NAMESPACES = {"np": np, "np.linalg": np.linalg, "np.fft": np.fft, "np.lib.stride_tricks": np.lib.stride_tricks}
 #: Only some of the versions of NumPy that Thor supports have these, and the table must not depend on which is here.
-VERSIONED = {"np.trapz"}
+VERSIONED = {"np.trapz", "np.in1d"}
 
 #: The rows, in order, each with the modules whose functions it lists.
 FAMILIES = {
@@ -28,6 +28,7 @@ FAMILIES = {
     "Conversion": ("conversion",),
     "Views": ("views", "strided"),
     "Joining and arranging": ("joining", "padding", "arranging"),
+    "Applying a function": ("mapping",),
     "Indexing and assignment": ("indexing", "assignment", "scattering"),
     "Sorting and searching": ("sorting", "searching"),
     "[Shapes that depend on data](usage.md#shapes-that-depend-on-data)": ("masks", "sets"),
@@ -67,7 +68,7 @@ def _numpy_names() -> dict[int, list[str]]:
     names = collections.defaultdict(list)
     for prefix, module in {**NUMPY_NAMESPACES, "ufunc": np.ufunc}.items():
         for name, value in vars(module).items():
-            if not name.startswith("_") and not isinstance(value, type) and f"{prefix}.{name}" not in VERSIONED:
+            if not name.startswith("_") and value is not np.flatiter and f"{prefix}.{name}" not in VERSIONED:
                 names[id(value)].append(f"{prefix}.{name}")
     return names
 

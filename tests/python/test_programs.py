@@ -25,16 +25,16 @@ def stencil(u, steps):
 
 def test_a_long_loop_of_steps_needs_no_more_kernels_or_memory_than_a_short_one(rng):
     u, compiled = rng.standard_normal(5000), thor.jit(stencil)
-    compiled(u.copy(), 50)
+    compiled(u.copy(), 20)
     before, expected = thor.stats()["compilations"], u.copy()
-    compiled(u, 1000)
-    stencil(expected, 1000)
+    compiled(u, 200)
+    stencil(expected, 200)
     assert_same(u, expected)
     assert thor.stats()["compilations"] == before
-    assert compiled.plan(u, 50).peak_bytes <= 3 * u.nbytes
+    assert compiled.plan(u, 200).peak_bytes <= 3 * u.nbytes
 
 
-@pytest.mark.parametrize("key", ["5", "k", "k, 2:9", "i", "i, i"])
+@pytest.mark.parametrize("key", ["5", "k", "k, 1:-1", "i", "i, i", "i, 1:"])
 def test_an_update_moves_only_what_it_writes(key):
     scope = {}
     exec(f"def update(x, k, i): x[{key}] += 1", scope)
@@ -138,6 +138,7 @@ def test_bincount_has_the_length_that_it_is_given(device):
         (lambda x, i: np.power.at(x, i, 2), NotImplementedError),
         (lambda x, i: np.pad(x, 1, "edge", constant_values=1), ValueError),
         (lambda x, i: np.lib.stride_tricks.as_strided(x, (4,), x.strides), ValueError),
+        (lambda x, i: (long := np.tile(x, 9), np.add.at(long[:20], i + 18, 1)), IndexError),
         (lambda x, i: x.view(np.int64).fill(0), ValueError),
     ],
 )

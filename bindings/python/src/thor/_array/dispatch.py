@@ -18,6 +18,7 @@ LATE_FAMILIES = [
     "strided",
     "arranging",
     "grids",
+    "mapping",
     "representation",
     "nan_reductions",
     "quantiles",

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+from thor._dtypes import INT64
 from thor._graph import node as nodes
+from thor._graph.extent import typical
 from thor._graph.node import FIXED, INDEXED, Coordinates, Node, Shape
 
 
@@ -43,8 +46,8 @@ def take(node: Node, shape: Shape, step: Step) -> Node:
     return nodes.view(node, shape, step)
 
 
-def undo(base: Node, step: Step, contents: Node) -> Node:
-    """`base`, with `contents` in the place of the view that `step` leads to."""
+def undo(base: Node, step: Step, old: Node, contents: Node) -> Node:
+    """`base`, with `contents` in the place of `old`, the view that `step` leads to."""
     assert not isinstance(step, Windows)
     if step is None:
         return nodes.reshape(contents, base.shape)
@@ -52,6 +55,14 @@ def undo(base: Node, step: Step, contents: Node) -> Node:
         return nodes.pair(*(contents if k == step else part for k, part in enumerate(nodes.parts(base))))
     if isinstance(step, Pick):
         return nodes.scatter(base, contents, *step.operands(contents.shape), None)
+    return nodes.from_parts(
+        [_place(*reals, step) for reals in zip(*map(nodes.parts, (base, old, contents)), strict=True)]
+    )
+
+
+def _place(base: Node, old: Node, contents: Node, step: Coordinates) -> Node:
+    if contents.op == "scatter" and contents.operands[0] is old and (direct := _scattered_past(base, step, contents)):
+        return direct
     region = tuple(1 if axis == FIXED else contents.shape[axis] for _, axis, _ in step)
     inverse = [(0, FIXED, 0)] * len(contents.shape)
     for source_axis, (_, axis, _) in enumerate(step):
@@ -60,6 +71,31 @@ def undo(base: Node, step: Step, contents: Node) -> Node:
     starts = tuple(offset for offset, _, _ in step)
     strides = tuple(stride or 1 for _, _, stride in step)
     return nodes.update(base, nodes.view(contents, region, tuple(inverse)), starts, strides)
+
+
+def _scattered_past(base: Node, step: Coordinates, scatter: Node) -> Node | None:
+    """A scatter of a few values into a view, as one into `base`, so that `x[i, 1:-1] = v` copies no other row."""
+    view, values, *indices = scatter.operands
+    value_axes, combine = scatter.attributes
+    given = dict(zip([axis for axis, along in enumerate(value_axes) if along == INDEXED], indices, strict=True))
+    is_few = 2 * typical(math.prod(values.shape)) <= typical(math.prod(view.shape))
+    if not is_few or not given.keys() <= {axis for _, axis, _ in step}:
+        return None
+    positions, axes = [], []
+    for extent, (offset, axis, stride) in zip(base.shape, step, strict=True):
+        is_whole = axis != FIXED and (offset, stride, view.shape[axis]) == (0, 1, extent)
+        axes.append(value_axes[axis] if is_whole else INDEXED)
+        if axis == FIXED:
+            positions.append(nodes.constant(offset, INT64, values.shape))
+        elif not is_whole:
+            table = nodes.view(nodes.iota(extent), (view.shape[axis],), ((offset, 0, stride),))
+            if axis in given:  # The gather checks the index against the view.
+                positions.append(nodes.gather(table, [given[axis]], [INDEXED]))
+            else:
+                positions.append(nodes.spread(table, values.shape, [value_axes[axis]]))
+        elif axis in given:
+            positions.append(given[axis])
+    return nodes.scatter(base, values, positions, axes, combine)
 
 
 def compose(first: Coordinates, second: Coordinates) -> Coordinates:

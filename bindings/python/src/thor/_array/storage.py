@@ -134,7 +134,7 @@ class Storage:
             return
         view: Storage = self
         while view._base is not None:
-            contents, view = steps.undo(view._parent._read(), view._step, contents), view._parent
+            contents, view = steps.undo(view._parent._read(), view._step, view._read(), contents), view._parent
         previous, view._node = view._node, nodes.beside(contents, view._node)
         if view._on_write is not None:
             view._on_write(view, previous)

@@ -68,6 +68,11 @@ class Flags(NamedTuple):
     f_contiguous: bool
     writeable: bool
 
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return tuple(self)[key]
+        return getattr(self, {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable"}.get(key, key.lower()))
+
 
 class Tensor(Storage):
     """An array whose value is an expression. It behaves as a NumPy array does.
@@ -271,7 +276,8 @@ class Tensor(Storage):
 
     @entry_point
     def __index__(self) -> int:
-        return operator.index(memory.value_of(self, "A size, axis or slice bound", "Pass a Python int."))
+        advice = "Pass a Python int. For n elements from a traced position, write x[i + np.arange(n)]."
+        return operator.index(memory.value_of(self, "A size, axis or slice bound", advice))
 
     @entry_point
     def __float__(self) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -42,6 +43,11 @@ def copy_order(shape: Shape, strides: Strides, itemsize: int, order: str = "K") 
 
 def common_order(rank: int, operands: Sequence[tuple[Shape, Strides]]) -> Order:
     """The layout of a ufunc's result: the operands' own where they agree, and row-major where they do not."""
+    return list(_common_order(rank, tuple(operands)))
+
+
+@functools.lru_cache(maxsize=1024)  # A loop asks the same again and again.
+def _common_order(rank: int, operands: tuple[tuple[Shape, Strides], ...]) -> Order:
     table = [
         [0] * (rank - len(shape)) + [abs(typical(step)) * (n != 1) for n, step in zip(shape, strides, strict=True)]
         for shape, strides in operands

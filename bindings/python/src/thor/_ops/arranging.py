@@ -157,33 +157,6 @@ def _insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:
     return _taken(xp.concatenate([x, added], axis), sources, axis)
 
 
-@implements(np.apply_along_axis)
-def _apply_along_axis(func1d: Any, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    """Traces `func1d` once for each vector, as NumPy calls it."""
-    x = tensor(arr, "apply_along_axis")
-    axis = convert.as_axis(axis, x.ndim, "apply_along_axis", x)
-    vectors = xp.moveaxis(x, axis, -1)
-    outer = vectors.shape[:-1]
-    if 0 in outer:
-        raise ValueError(f"apply_along_axis: {describe(x)} has no vectors along axis {axis}.")
-    results = [xp.copy(func1d(vectors[index], *args, **kwargs)) for index in np.ndindex(outer)]
-    rank = results[0].ndim
-    stacked = xp.stack(results, dtype=results[0].dtype, casting="unsafe").reshape(outer + results[0].shape)
-    return xp.moveaxis(stacked, range(len(outer), stacked.ndim), range(axis, axis + rank))
-
-
-@implements(np.apply_over_axes)
-def _apply_over_axes(func: Any, a: Any, axes: Any) -> Any:
-    x = tensor(a, "apply_over_axes")
-    for axis in convert.as_integers(axes):
-        axis += x.ndim * (axis < 0)
-        reduced = tensor(func(x, axis), "apply_over_axes")
-        if reduced.ndim not in (x.ndim, x.ndim - 1):
-            raise ValueError(f"apply_over_axes: the function made {describe(reduced)} of {describe(x)}.")
-        x = reduced if reduced.ndim == x.ndim else xp.expand_dims(reduced, axis)
-    return x
-
-
 def _define_indices_from(original: Any) -> None:
     """These read only the shape."""
 

@@ -1,4 +1,4 @@
-"""NumPy's index tricks: `mgrid`, `ogrid`, `r_`, `c_`, `ix_`, `indices` and `fromfunction`."""
+"""Grids of points, and NumPy's index tricks, such as `mgrid` and `r_`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from thor._array import operands as convert
 from thor._array.dispatch import implements
 from thor._array.tensor import Tensor
-from thor._dtypes import BOOL, INT64
+from thor._dtypes import BOOL, FLOAT64, INT64
 from thor._errors import describe, unsupported
 from thor._ops import views
 from thor._ops.composite import along, known, operand, tensor, xp
@@ -88,3 +88,24 @@ def _joined(name: str, axis: int, rank: int, first_axis: int, key: Any) -> Any:
 
 implements(np.r_)(functools.partial(_joined, "r_", 0, 1, -1))
 implements(np.c_)(functools.partial(_joined, "c_", -1, 2, 0))
+
+
+@implements(np.logspace)
+def _logspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None, axis: int = 0
+) -> Any:
+    start, stop, _ = xp.broadcast_arrays(start, stop, base) if np.ndim(base) else (start, stop, base)
+    values = xp.moveaxis(xp.power(base, xp.linspace(start, stop, num, endpoint)), 0, axis)
+    return values if dtype is None else values.astype(dtype)
+
+
+@implements(np.geomspace)
+def _geomspace(start: Any, stop: Any, num: int = 50, endpoint: bool = True, dtype: Any = None, axis: int = 0) -> Any:
+    start, stop = xp.broadcast_arrays(start, stop)
+    working = np.result_type(start.dtype, stop.dtype, FLOAT64 if dtype is None else dtype, 1.0)
+    sign = xp.sign(start.astype(working))
+    values = sign * _logspace(xp.log10(start / sign), xp.log10(stop / sign), num, endpoint)
+    values[:1] = start
+    if endpoint and num > 1:
+        values[-1] = stop
+    return xp.moveaxis(values, 0, axis).astype(working if dtype is None else dtype)

@@ -91,6 +91,10 @@ def isin(
     return array(~found if invert else found)
 
 
+if "in1d" in vars(np):  # NumPy 2.4 drops it.
+    implements(vars(np)["in1d"])(lambda ar1, *args, **kwargs: isin(ar1, *args, **kwargs).reshape(-1))
+
+
 class TopK(NamedTuple):
     values: Tensor
     indices: Tensor

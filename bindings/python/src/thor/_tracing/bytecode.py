@@ -66,6 +66,7 @@ def reads_of(code: CodeType) -> Reads:
 class Load(NamedTuple):
     name: str
     is_called: bool  #: Whether the attribute is loaded only to be called. If that is unclear, it is not.
+    is_class_info: bool  #: Whether it is, or is in, the second argument of `isinstance`.
 
 
 @functools.lru_cache(maxsize=1024)
@@ -78,7 +79,9 @@ def attribute_loads(code: CodeType) -> dict[int, Load]:
     for position, instruction in enumerate(instructions):
         if instruction.opname in _ATTRIBUTE_LOADS:
             offsets = range(ends[instructions[position - 1].offset], ends[instruction.offset])
-            loads.update(dict.fromkeys(offsets, Load(instruction.argval, _is_called(instructions, position))))
+            is_class_info = "isinstance" in code.co_names and _ends_two_arguments(instructions, position)
+            load = Load(instruction.argval, _is_called(instructions, position), is_class_info)
+            loads.update(dict.fromkeys(offsets, load))
     return loads
 
 
@@ -92,6 +95,13 @@ def augmented_subscripts(code: CodeType) -> frozenset[int]:
         if _is_subscript(read) and (earlier.opname == "DUP_TOP_TWO" or (earlier.opname, earlier.arg) == ("COPY", 2)):
             offsets.update(range(read.offset, following.offset))
     return frozenset(offsets)
+
+
+def _ends_two_arguments(instructions: Sequence[dis.Instruction], position: int) -> bool:
+    """Whether only other names, and a tuple of them, come between this load and a call with two arguments."""
+    skipped = (*_GLOBAL_LOADS, *_CELL_LOADS, "LOAD_ATTR", "BUILD_TUPLE", "PRECALL")
+    call = next(item for item in itertools.islice(instructions, position, None) if item.opname not in skipped)
+    return call.opname in ("CALL", "CALL_FUNCTION") and call.arg == 2
 
 
 def _is_called(instructions: Sequence[dis.Instruction], position: int) -> bool:

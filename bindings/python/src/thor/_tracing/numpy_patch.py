@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
@@ -24,7 +25,7 @@ from thor._array.dispatch import IMPLEMENTATIONS
 from thor._array.stand_in import resolve
 from thor._array.tensor import Tensor
 from thor._errors import entry_point, is_internal
-from thor._ops.constants import on_constants
+from thor._ops.constants import are_constants, on_constants
 from thor._tracing import swaps
 from thor._tracing.bytecode import attribute_loads
 from thor._tracing.user_code import is_user_code
@@ -38,11 +39,11 @@ _FORMULAS.update(indices=1, fromfunction=2)
 _CONVERSIONS = dict.fromkeys(("array", "asarray", "asanyarray", "ascontiguousarray", "asfortranarray"), 1)
 #: These dispatch on a tensor, but would make a scratch array of NumPy's from a list or a constant.
 _COPIES = {"zeros_like": 1, "ones_like": 1, "empty_like": 1, "full_like": 2}
-#: NumPy computes these, and the result becomes a constant.
-_TABLES = dict.fromkeys(("fromiter", "logspace", "geomspace"))
+#: NumPy computes these from constants, and the result becomes a constant.
+_TABLES = dict.fromkeys(("logspace", "geomspace"))
 #: These are replaced only where they are called at once, since `np.float32` is also a dtype.
 _SCALAR_TYPES = ("bool_", *(dtype.name for dtype in _dtypes.NATIVE))
-#: Python 3.10 loads a function that it calls with keywords as it does any other value, so there these are always replaced.
+#: Python 3.10 loads a function that it calls with keywords as any other value, so there these are always replaced.
 _REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax", "take")
 _FUNCTION_TYPES = frozenset({FunctionType, BuiltinFunctionType, np.ufunc, type(np.sum)})
 _LITERALS = (int, float, complex, str, range, type, type(None), np.generic, np.dtype)
@@ -65,8 +66,8 @@ def _replace(name: str, dtype_position: int | None, for_library: bool) -> Callab
             return numpy_function(*args, **kwargs)
         kwargs.pop("like", None)
         is_formula = name in _FORMULAS and not any(isinstance(x, (complex, str)) for x in args[:dtype_position])
-        if dtype_position is not None and (
-            is_varying or ((leaves or is_formula) and _has_supported_dtype(args, kwargs, dtype_position))
+        if is_varying or (
+            dtype_position is not None and (leaves or is_formula) and _has_supported_dtype(args, kwargs, dtype_position)
         ):
             return IMPLEMENTATIONS[numpy_function](*args, **kwargs)
         return on_constants(f"numpy.{name}", numpy_function, *args, **kwargs)
@@ -118,12 +119,52 @@ class _IndexTrick:
         return self._original[key] if context.trace is None else IMPLEMENTATIONS[self._original](key)
 
 
+class _ArrayClass(type):
+    def __instancecheck__(cls, value: Any) -> bool:
+        return not value._is_scalar if type(value) is Tensor else isinstance(value, np.ndarray)
+
+
+#: What `isinstance(x, np.ndarray)` asks.
+_ARRAY = _ArrayClass("ndarray", (), {})
+
+
+@entry_point
+def _new_array(shape: Any, dtype: Any = float, *args: Any, order: str | None = None, **kwargs: Any) -> Any:
+    """A call of `np.ndarray`, which without a buffer is `np.empty`."""
+    if args or kwargs:
+        return np.ndarray(shape, dtype, *args, **kwargs, **({"order": order} if order else {}))
+    return _FOR_USERS["empty"](shape, dtype, order or "C")
+
+
+@entry_point
+def _fromiter(iter: Any, dtype: Any, count: int = -1) -> Any:
+    items = list(itertools.islice(iter, None if count < 0 else count))
+    if convert.holds_symbolic(items) and len(items) >= count:
+        return IMPLEMENTATIONS[np.array](items, dtype)
+    return on_constants("numpy.fromiter", np.fromiter, items, dtype, count)
+
+
+_CALL_VECTORIZED = np.vectorize.__call__
+
+
+@entry_point
+def _call_vectorized(vectorized: Any, *args: Any, **kwargs: Any) -> Any:
+    if context.trace is None or vectorized.pyfunc is np._NoValue:  # type: ignore[attr-defined]
+        return _CALL_VECTORIZED(vectorized, *args, **kwargs)
+    if are_constants((args, kwargs)):
+        call = functools.partial(_CALL_VECTORIZED, vectorized)
+        is_symbolic = convert.holds_symbolic((args, kwargs))
+        return on_constants("numpy.vectorize", call, *args, **kwargs) if is_symbolic else call(*args, **kwargs)
+    return IMPLEMENTATIONS[np.vectorize](vectorized, *args, **kwargs)
+
+
 _POSITIONS: dict[str, int | None] = {**_FORMULAS, **_CONVERSIONS, **_COPIES, **_TABLES}
 _FOR_USERS: dict[str, Any] = {name: _replace(name, place, for_library=False) for name, place in _POSITIONS.items()}
 _FOR_USERS.update((name, _IndexTrick(getattr(np, name))) for name in ("r_", "c_", "mgrid", "ogrid"))
+_FOR_USERS["fromiter"] = _fromiter
 _FOR_LIBRARIES = {name: _replace(name, place, for_library=True) for name, place in _POSITIONS.items()}
 _FOR_SCALAR_TYPES = {name: _replace_scalar_type(getattr(np, name)) for name in _SCALAR_TYPES}
-_NAMES = frozenset({*_FOR_USERS, *_FOR_SCALAR_TYPES})
+_NAMES = frozenset({*_FOR_USERS, *_FOR_SCALAR_TYPES, "ndarray"})
 _BY_IDENTITY = {id(getattr(np, name)): function for name, function in _FOR_USERS.items()}
 _BY_IDENTITY[id(stride_tricks.as_strided)] = _replace_call(stride_tricks.as_strided, True)
 
@@ -147,6 +188,8 @@ def _replacement_in(frame: FrameType, name: str, value: Any, trace: Trace) -> An
         return _FOR_SCALAR_TYPES[name] if load.is_called else None
     is_kept = bool(trace.memoized) and any(caller.f_code in trace.memoized for caller in _stack(frame))
     for_library = is_kept or not is_user_code(code, trace.function)
+    if name == "ndarray":
+        return None if for_library else _new_array if load.is_called else _ARRAY if load.is_class_info else None
     if name in _FOR_USERS:
         return (_FOR_LIBRARIES if for_library else _FOR_USERS).get(name)
     is_called = load.is_called or (sys.version_info < (3, 11) and name in _REDUCTIONS)
@@ -167,6 +210,7 @@ def replacement(value: Any) -> Any:
 @contextlib.contextmanager
 def installed() -> Iterator[None]:
     with swaps.Swaps() as swapped:
-        for module in (np, stride_tricks):
+        for module in (np, np.linalg, stride_tricks):
             swapped.attribute(module, "__class__", _TracedNumPy)
+        swapped.attribute(np.vectorize, "__call__", _call_vectorized)
         yield
