@@ -47,7 +47,13 @@ void plan_branch(CallPlanner planner, PlannedKernel& kernel) {
 
   for (const auto& body : planner.attrs().bodies) {
     BoundBody side(*body, bindings);
-    for (const size_t k : wanted) side.graph.add_output(side.results[k], planner.results()[k].strides);
+    for (const size_t k : wanted) {
+      if (const std::optional<size_t> operand = planner.overwritten_by(k)) {
+        side.graph.overwrite_input(static_cast<int>(*operand) - 1, side.results[k]);
+      } else {
+        side.graph.add_output(side.results[k], planner.results()[k].strides);
+      }
+    }
     const Plan& plan = *kernel.bodies.emplace_back(planner.plan(side.graph));
     kernel.bytes_moved = std::max(kernel.bytes_moved, bytes_moved(plan));
     kernel.flops = std::max(kernel.flops, flops(plan));

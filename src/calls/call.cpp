@@ -57,6 +57,12 @@ Binding CallPlanner::binding(size_t operand) const {
   return binding;
 }
 
+std::optional<size_t> CallPlanner::overwritten_by(size_t result) const {
+  const BufferId buffer = results()[result].buffer;
+  const size_t operand = std::ranges::find(arrays_, buffer, &StoredArray::buffer) - arrays_.begin();
+  return buffer >= 0 && operand < operands().size() ? std::optional(operand) : std::nullopt;
+}
+
 std::shared_ptr<const Plan> CallPlanner::plan(const Graph& body) const {
   return std::make_shared<const Plan>(make_plan(body, backend_, options_));
 }

@@ -44,6 +44,8 @@ class CallPlanner {
   std::span<const StoredArray> operands() const { return arrays_.first(call_.operands.size()); }
   std::span<const StoredArray> results() const { return arrays_.subspan(call_.operands.size()); }
   Binding binding(size_t operand) const;
+  /// The operand whose memory a result has taken over, if any.
+  std::optional<size_t> overwritten_by(size_t result) const;
 
   std::shared_ptr<const Plan> plan(const Graph& body) const;
   /// Gives a result that nothing reads, but that is written all the same, a place in the workspace.

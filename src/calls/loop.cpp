@@ -104,18 +104,13 @@ Binding row_of(const StoredArray& array, std::optional<Scalar> constant = std::n
       {array.strides.begin() + 1, array.strides.end()}, aligned ? Passing::AlignedPointer : Passing::Pointer, constant};
 }
 
-/// Whether a carry's result has taken over the memory of its first value.
-bool starts_in_place(const CallPlanner& planner, size_t carry) {
-  return planner.results()[carry].buffer >= 0 && planner.results()[carry].buffer == planner.operands()[carry].buffer;
-}
-
 Graph start_graph(const CallPlanner& planner, const LoopForm& form) {
   Graph graph;
   for (size_t k = 0; k < form.carried; ++k) {
     const StoredArray& carry = planner.results()[k];
     const Binding first = planner.binding(k);
     const NodeId input = graph.input(carry.type, first.strides, first.passing);
-    if (starts_in_place(planner, k)) {
+    if (planner.overwritten_by(k)) {
       graph.overwrite_input(static_cast<int>(k), input);
     } else {
       graph.add_output(first.constant ? graph.constant(*first.constant, carry.type.shape) : input, carry.strides);
@@ -182,7 +177,7 @@ void plan_loop(CallPlanner planner, PlannedKernel& kernel) {
   for (size_t k = 0; k < form.carried; ++k)
     if (const int64_t bytes = results[k].type.bytes(); copies_back(*loop.step, 1 + k))
       loop.swaps.push_back(
-          {k, planner.reserve(bytes), bytes, form.trips.value_or(0) % 2 == 1 && !starts_in_place(planner, k)});
+          {k, planner.reserve(bytes), bytes, form.trips.value_or(0) % 2 == 1 && !planner.overwritten_by(k)});
   if (!loop.swaps.empty()) loop.step = planner.plan(step_graph(planner, loop));
 
   const auto total = [&](int64_t (*cost)(const Plan&)) {

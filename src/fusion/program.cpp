@@ -253,15 +253,16 @@ class ProgramLowering {
     stored_[id] = is_fresh_output ? destinations_[position->second] : temporary(id, fusion_.layouts[id].order());
   }
 
-  /// Whether the loop that is group `id` can keep a carry where its `first` value lies.
-  bool can_take_over(const StoredArray& first, const std::vector<StoredArray>& arrays, NodeId carry, GroupId id) const {
-    if (first.buffer < 0 || last_use_[first.buffer] < id || !first.aligned ||
-        first.strides != row_major_strides(first.type.shape) ||
-        std::ranges::count(arrays, first.buffer, &StoredArray::buffer) > 1)
+  /// Whether the call that is group `id` can keep a result where one of its operands lies.
+  bool can_take_over(const StoredArray& operand, const std::vector<StoredArray>& arrays, NodeId result,
+                     GroupId id) const {
+    if (operand.buffer < 0 || last_use_[operand.buffer] < id || !operand.aligned ||
+        operand.strides != row_major_strides(operand.type.shape) ||
+        std::ranges::count(arrays, operand.buffer, &StoredArray::buffer) > 1)
       return false;
-    const auto position = first_output_.find(carry);
-    if (position != first_output_.end()) return destinations_[position->second].buffer == first.buffer;
-    return program_.buffers[first.buffer].role != Role::Output;
+    const auto position = first_output_.find(result);
+    if (position != first_output_.end()) return destinations_[position->second].buffer == operand.buffer;
+    return program_.buffers[operand.buffer].role != Role::Output;
   }
 
   void add_call(GroupId id, NodeId call) {
@@ -289,10 +290,10 @@ class ProgramLowering {
     for (const StoredNode& stored : fusion_.groups[id].stored) {
       const NodeId result = stored.node;
       const size_t position = graph_[result].as<ResultAttrs>().position;
-      const bool is_carry = node.op == Op::Loop && position < form_of(graph_, node).carried;
-      if (const StoredArray& first = arrays[position]; is_carry && can_take_over(first, arrays, result, id)) {
-        stored_[result] = {first.buffer, first.strides, true};
-        last_use_[first.buffer] = kKept;
+      const std::optional<size_t> origin = origin_of(graph_, node, position);
+      if (origin && can_take_over(arrays[*origin], arrays, result, id)) {
+        stored_[result] = {arrays[*origin].buffer, arrays[*origin].strides, true};
+        last_use_[stored_[result].buffer] = kKept;
       } else {
         place_apart(result);
       }

@@ -43,6 +43,23 @@ std::vector<NodeId> add_call(Graph& graph, Op op, std::vector<NodeId> operands, 
   return results;
 }
 
+/// The position of the input that node `id` is, or that it is a series of updates to.
+std::optional<size_t> updated_input(const Graph& body, NodeId id) {
+  while (body[id].op != Op::Input) {
+    const Node& node = body[id];
+    if (node.op == Op::Update || node.op == Op::Scatter) {
+      id = node.operands[0];
+      continue;
+    }
+    if (node.op != Op::Result) return std::nullopt;
+    const Node& call = body[node.operands[0]];
+    const std::optional<size_t> origin = origin_of(body, call, node.as<ResultAttrs>().position);
+    if (!origin) return std::nullopt;
+    id = call.operands[*origin];
+  }
+  return body[id].as<InputAttrs>().position;
+}
+
 std::shared_ptr<const Graph> shared(Graph graph) { return std::make_shared<const Graph>(std::move(graph)); }
 
 }  // namespace
@@ -103,6 +120,13 @@ std::vector<NodeId> add_host_step(Graph& graph, std::vector<NodeId> operands,
   for (const NodeId operand : operands) graph.type_of(operand);
   return add_call(graph, Op::Host, std::move(operands),
                   {.function = std::move(function), .results = std::move(results)});
+}
+
+std::optional<size_t> origin_of(const Graph& graph, const Node& call, size_t result) {
+  if (call.op == Op::Loop) return result < form_of(graph, call).carried ? std::optional(result) : std::nullopt;
+  for (const auto& side : call.as<CallAttrs>().bodies)
+    if (const std::optional<size_t> input = updated_input(*side, side->outputs()[result].node)) return *input + 1;
+  return std::nullopt;
 }
 
 bool is_passed_in_memory(const Graph& graph, const Node& call, size_t operand) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -45,6 +46,9 @@ LoopForm form_of(const Graph& graph, const Node& loop);
 
 std::vector<NodeId> add_host_step(Graph& graph, std::vector<NodeId> operands,
                                   std::shared_ptr<const HostFunction> function, std::vector<TensorType> results);
+
+/// The operand that a result of a call is a new version of, if any: the two would best share their memory.
+std::optional<size_t> origin_of(const Graph& graph, const Node& call, size_t result);
 
 /// Whether a call reads this operand through a pointer. Bodies are given constants and scalar arguments as they are.
 bool is_passed_in_memory(const Graph& graph, const Node& call, size_t operand);

@@ -41,13 +41,16 @@ def test_a_stencil_alternates_between_two_buffers_for_any_count(device):
     assert new["compilations"] == 0
 
 
-def test_updating_a_row_of_a_carry_costs_the_row_even_in_an_inner_loop():
+def test_updating_a_row_of_a_carry_costs_the_row_even_in_inner_loops_and_branches():
     def fill(table, row):
         def inner(i, table):
             table[i] = row * i
             return table
 
-        return thor.fori_loop(0, 2, lambda _, table: thor.fori_loop(0, 3, inner, table), table)
+        def outer(i, table):
+            return thor.cond(i > 0, lambda table: thor.fori_loop(0, 3, inner, table), lambda table: table, table)
+
+        return thor.fori_loop(0, 2, outer, table)
 
     table, row = np.ones((1000, 8)), np.arange(8.0)
     function = thor.jit(fill)
@@ -134,6 +137,13 @@ def test_carries_have_the_dtypes_of_the_python_loop():
     results = interpreted(loops)(np.float32([1, 2, 3]))
     assert [x.dtype.name for x in results] == ["float32", "float32", "float32", "float64", "int64", "complex64"]
     assert results == (8, 2, 4, 0.25, 2, 1j)
+
+
+def test_finding_the_dtypes_makes_no_float_argument_static():
+    function = thor.jit(lambda dt: thor.fori_loop(0, 3, lambda i, t: np.where(t + dt > 1, t, t + dt), 0.0))
+    with counted() as new:
+        assert (function(0.25), function(0.5)) == (0.75, 1)
+    assert new["traces"] == 1
 
 
 def test_outside_jit_a_body_is_traced_too():

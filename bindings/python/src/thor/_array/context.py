@@ -13,6 +13,8 @@ class _Context(threading.local):
     trace: Trace | None = None
     #: The serial at which the innermost body of a branch or a loop began, if one is being traced.
     body_start = -1
+    #: Whether a loop's body is running only to show its dtypes, so that what it computes is thrown away.
+    is_rehearsal = False
 
 
 context = _Context()

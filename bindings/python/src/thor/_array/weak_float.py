@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from thor._array.context import context
 from thor._array.dispatch import IMPLEMENTATIONS
 from thor._dtypes import COMPLEX128, FLOAT64, Array
 from thor._errors import entry_point
@@ -61,7 +62,7 @@ class WeakFloat:
         self._is_pinned = False
 
     def pin(self) -> Any:
-        if not self._is_pinned:
+        if not self._is_pinned and not context.is_rehearsal:
             for node in nodes.reachable([self._node]):
                 if node.op == "input":
                     node.attributes.read()

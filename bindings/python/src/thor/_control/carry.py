@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from thor._array.context import context
 from thor._array.operands import Operand
 from thor._array.tensor import Tensor
 from thor._control import values
@@ -65,12 +66,15 @@ class Carry:
         """The next carry, or nothing if the body does with a number what only an array allows."""
         if self._rehearsed is None:
             stand_ins = [_stand_in(leaf) for leaf in self._leaves]
+            outer, context.is_rehearsal = context.is_rehearsal, True
             try:
                 with values.in_body():
                     returned = self._rehearse(values.with_leaves(self._nest, stand_ins))
                 self._rehearsed = [leaf for _, leaf in self._matched(returned)]
             except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):
                 self._rehearsed = []  # A real fault recurs when the body is traced.
+            finally:
+                context.is_rehearsal = outer
         return self._rehearsed
 
     def _settle_some(self) -> bool:

@@ -52,7 +52,7 @@ def fori_loop(lower: Any, upper: Any, body_fun: Function, init_val: Any, *, unro
 def scan(
     f: Function, init: Any, xs: Any = None, length: int | None = None, reverse: bool = False, unroll: int = 1
 ) -> tuple[Any, Any]:
-    """Runs `carry, y = f(carry, x)` for each `x` along the first axis of `xs`. Returns the last carry and the stacked `y`.
+    """Runs `carry, y = f(carry, x)` for each `x` along the first axis of `xs`. Gives the last carry and each `y`.
 
     Args:
         f: Its carry keeps its structure, shapes and dtypes.

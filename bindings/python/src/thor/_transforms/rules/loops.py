@@ -133,8 +133,8 @@ def _reverse(node: Node, cotangents: dict[int, Node], wanted: Sequence[bool]) ->
         return []
     if loop.trips is None:
         raise TracingError(
-            "Reverse-mode differentiation cannot pass through while_loop, or a fori_loop whose bounds are traced, since "
-            "it must keep a value for each trip. Use scan, or fori_loop with Python ints as bounds, or jvp."
+            "Reverse-mode differentiation cannot pass through while_loop, or a fori_loop whose bounds are traced, "
+            "since it keeps a value for each trip. Use scan, or fori_loop with Python ints as bounds, or jvp."
         )
     stacks = [k for k in varying if k >= loop.carried and k in cotangents]
 
