@@ -267,7 +267,10 @@ class Tensor(Storage):
 
     @entry_point
     def __bool__(self) -> bool:
-        advice = "To choose between values use np.where(condition, a, b); to combine conditions use &, | and ~."
+        advice = (
+            "To choose between values use np.where(condition, a, b); to combine conditions use &, | and ~. "
+            "To skip or repeat work use thor.cond or thor.while_loop."
+        )
         return bool(memory.value_of(self, "A branch (if, while, and, or, not)", advice))
 
     @entry_point
