@@ -6,6 +6,7 @@
 #include "calls/call.h"
 #include "fusion/planner.h"
 #include "fusion/program.h"
+#include "fusion/schedule_memo.h"
 #include "ir/printer.h"
 #include "passes/chain_contractions.h"
 #include "passes/expand_convolutions.h"
@@ -47,11 +48,15 @@ void plan_call(const Graph& graph, LoweredKernel& kernel, const Backend& backend
 
 Plan generate_code(const Graph& graph, LoweredProgram program, const Backend& backend, const CompileOptions& options) {
   Plan plan{&backend, std::move(program.buffers)};
+  ScheduleMemo memo;
   for (LoweredKernel& kernel : program.kernels) {
     if (is_call(kernel.node.op)) {
       plan_call(graph, kernel, backend, options);
-    } else {
+    } else if (kernel.sections.empty()) {
       kernel.description.schedule = schedule(kernel, backend, options);
+    } else {
+      kernel.description.schedule =
+          memo.find_or_make(kernel.node.op, kernel.sections, [&] { return schedule(kernel, backend, options); });
     }
     plan.kernels.push_back(std::move(kernel.description));
   }
