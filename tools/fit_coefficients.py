@@ -5,6 +5,7 @@ Run ``python tools/fit_coefficients.py > src/kernel/math/coefficients.h``. It ne
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -104,6 +105,35 @@ def atanh_ratio(z: mpf) -> mpf:
     return mp.atanh(mp.sqrt(z)) / mp.sqrt(z)
 
 
+def erfcx_excess(u: mpf) -> mpf:
+    x = 3 * u / (1 - u)
+    return (x + 0.5) * mp.exp(x * x) * mp.erfc(x) - 0.5
+
+
+def erfcinv_of_exp(w: mpf) -> mpf:
+    """erfcinv(exp(-w)), by Newton's method on log(erfc)."""
+    y, step = mp.sqrt(w), mpf(1)
+    while abs(step) > 1e-16 * y:  # The error that remains is the square of the last step.
+        tail = mp.erfc(y)
+        step = (mp.log(tail) + w) * tail * mp.exp(y * y) * mp.sqrt(mp.pi) / 2
+        y += step
+    return y
+
+
+@functools.cache
+def erfinv_ratio(w: mpf) -> mpf:
+    """erfinv(x) / x, where w = -log(1 - x^2)."""
+    x = mp.sqrt(-mp.expm1(-w))
+    return erfcinv_of_exp(-mp.log1p(-x)) / x
+
+
+def stirling_excess(x: mpf) -> mpf:
+    return mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2
+
+
+DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
+
+
 def table_size(bits: int) -> int:
     """The entries in two AVX-512 registers."""
     return 32 if bits == SINGLE else 16
@@ -143,6 +173,86 @@ FITS = [
         lambda x: x * mp.erfc(x) / mp.erf(x),
         lambda bits: (mpf(0), mpf(4 if bits == SINGLE else 6)),
         (9, 23),
+    ),
+    Fit(
+        "Cbrt",
+        "cbrt(x) = p(x - 1)",
+        lambda t: mp.cbrt(1 + t),
+        lambda t: 1 / mp.cbrt(1 + t),
+        lambda _: (mpf(-0.25), mpf(0.5)),
+        (5, 10),
+    ),
+    Fit(
+        "Erfcx",
+        "erfcx(x) = (1/2 + u p(u - 1/2)) / (1/2 + x), where u = x / (x + 3)",
+        lambda t: erfcx_excess(t + 0.5) / (t + 0.5),
+        lambda t: 2 * (t + 0.5),
+        lambda _: (mpf(-0.5), mpf(0.5)),
+        (11, 25),
+    ),
+    Fit(
+        "ErfInv",
+        "erfinv(x) = x p(w - 3), where w = -log(1 - x^2)",
+        lambda t: erfinv_ratio(t + 3),
+        lambda t: 1 / erfinv_ratio(t + 3),
+        lambda _: (mpf(-3), mpf(3)),
+        (11, 24),
+    ),
+    Fit(
+        "ErfInvTail",
+        "erfcinv(exp(-w)) = sqrt(w) (1 + p(w^(-1/4) - 13/32))",
+        lambda t: erfcinv_of_exp((t + 0.40625) ** -4) * (t + 0.40625) ** 2 - 1,
+        lambda _: mpf(1),
+        lambda bits: (mpf(104 if bits == SINGLE else 745) ** -0.25 - 0.40625, mpf(6.69) ** -0.25 - 0.40625),
+        (7, 20),
+    ),
+    Fit(
+        "LogGamma",
+        "gammaln(2 + x) = digamma(2) x + x^2 p(x)",
+        lambda x: (mp.loggamma(2 + x) - mp.digamma(2) * x) / x**2,
+        lambda x: x**2 / mp.loggamma(2 + x),
+        lambda _: (mpf(-0.5), mpf(0.5)),
+        (8, 18),
+    ),
+    Fit(
+        "Stirling",
+        "gammaln(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + p(1 / x^2) / x",
+        lambda z: stirling_excess(1 / mp.sqrt(z)) / mp.sqrt(z),
+        mp.sqrt,
+        lambda _: (mpf(0), mpf(5.5) ** -2),
+        (3, 7),
+    ),
+    Fit(
+        "LogSinc",
+        "log(sin(pi x) / (pi x)) = x^2 p(x^2)",
+        lambda z: mp.log(mp.sincpi(mp.sqrt(z))) / z,
+        lambda z: z,
+        lambda _: (mpf(0), mpf(0.25)),
+        (6, 14),
+    ),
+    Fit(
+        "Digamma",
+        "digamma(x) = (x - root) (1 + p(x - 7/4))",
+        lambda t: mp.digamma(t + 1.75) / (t + 1.75 - DIGAMMA_ROOT) - 1,
+        lambda _: mpf(1),
+        lambda _: (mpf(-0.75), mpf(0.75)),
+        (12, 26),
+    ),
+    Fit(
+        "DigammaTail",
+        "digamma(x) = log(x) - 1 / (2 x) - p(1 / x^2) / x^2",
+        lambda z: (-mp.log(z) / 2 - mp.sqrt(z) / 2 - mp.digamma(1 / mp.sqrt(z))) / z,
+        lambda z: z,
+        lambda _: (mpf(0), mpf(3.5) ** -2),
+        (3, 10),
+    ),
+    Fit(
+        "Cotangent",
+        "pi cot(pi x) = (1 - 4 x^2) (1 + x^2 p(x^2)) / x",
+        lambda z: (mp.cospi(mp.sqrt(z)) / mp.sincpi(mp.sqrt(z)) / (1 - 4 * z) - 1) / z,
+        lambda z: z,
+        lambda _: (mpf(0), mpf(0.25)),
+        (6, 14),
     ),
 ]
 
@@ -216,6 +326,12 @@ def header() -> Iterator[str]:
     yield from table("Pi", "Pi in three parts.", split(mp.pi, [SINGLE] * 3), split(mp.pi, [DOUBLE] * 3))
     comment = "Pi in parts, of which all but the last times a 23-bit number are exact."
     yield from table("PiUnfused", comment, [], split(mp.pi, (30, 30, 30, DOUBLE)))
+    for name, text, value in (
+        ("DigammaOf2", "digamma(2)", mp.digamma(2)),
+        ("DigammaRoot", "The positive root of digamma", DIGAMMA_ROOT),
+        ("StirlingOffset", "(log(2 pi) - 1) / 2", (mp.log(2 * mp.pi) - 1) / 2),
+    ):
+        yield from table(name, f"{text} in two parts.", split(value, [SINGLE] * 2), split(value, [DOUBLE] * 2))
     yield from piecewise("Tanh", mp.tanh, 9.02)
     yield from piecewise("Erf", mp.erf, 3.92)
     yield "\n}  // namespace thor::kernel::math\n// NOLINTEND\n// clang-format on"

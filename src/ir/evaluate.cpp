@@ -4,6 +4,7 @@
 #include <numbers>
 #include <type_traits>
 
+#include "ir/special_functions.h"
 #include "ir/threefry.h"
 #include "support/error.h"
 
@@ -139,7 +140,9 @@ Wide elementary_function(Op op, Wide x, Wide y) {
     case Op::Atan2: return std::atan2(x, y);
     case Op::Hypot: return std::hypot(x, y);
     case Op::LogAddExp: return log_add_exp(x, y);
-    default: throw InternalError("{} is not defined for floats", op);
+    case Op::Cbrt: return std::cbrt(x);
+    case Op::Erfc: return std::erfc(x);
+    default: return static_cast<Wide>(special_function(op, x));
   }
 }
 

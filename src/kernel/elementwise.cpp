@@ -105,6 +105,7 @@ Expr elementary(Op op, Expr a, Expr b) {
     case Op::Acosh: return acosh(a);
     case Op::Atanh: return atanh(a);
     case Op::Erf: return erf(a);
+    case Op::Cbrt: return cbrt(a);
     case Op::Atan2: return atan2(a, b);
     case Op::Hypot: return hypot(a, b);
     default: throw InternalError("{} is not defined for {}", op, a.dtype());
@@ -140,6 +141,13 @@ Expr on_floats(Op op, Expr a, Expr b) {
     case Op::LessEqual: return compare(op, a, b);
     case Op::Sigmoid: return sigmoid(a);
     case Op::LogAddExp: return log_add_exp(a, b);
+    case Op::Erfc: return erfc(a);
+    case Op::Erfcx: return erfcx(a);
+    case Op::ErfInv: return erfinv(a);
+    case Op::ErfcInv: return erfcinv(a);
+    case Op::Gamma: return gamma(a);
+    case Op::LogGamma: return log_gamma(a);
+    case Op::Digamma: return digamma(a);
     default: return elementary(op, a, b);
   }
 }

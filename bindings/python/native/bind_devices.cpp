@@ -27,6 +27,13 @@ void on_gpu(Device& device) {
   if (!device.is_host()) (cuda::gpu(device).*method)();
 }
 
+std::pair<size_t, size_t> free_and_total_bytes(Device& device) {
+  const cuda::ContextScope api = cuda::gpu(device).enter();
+  std::pair<size_t, size_t> bytes;
+  api->check(api->memory_info(&bytes.first, &bytes.second), "reading the GPU's memory size");
+  return bytes;
+}
+
 void bind_device(nb::module_& module) {
   nb::class_<Device>(module, "Device", "Somewhere to keep arrays and run kernels.")
       .def_prop_ro("name", &Device::name, "`cpu`, `cuda:0`, ...")
@@ -49,6 +56,9 @@ void bind_device(nb::module_& module) {
     const cuda::MemoryPool::Usage usage = cuda::gpu(device).memory().usage();
     return std::pair(usage.reserved_bytes, usage.idle_bytes);
   });
+  module.def("gpu_capacity", &free_and_total_bytes, kUnlocked);
+  module.def("gpu_multiprocessors",
+             [](Device& device) { return cuda::gpu(device).attribute(cuda::Attribute::MultiprocessorCount); });
 }
 
 void bind_streams(nb::module_& module) {

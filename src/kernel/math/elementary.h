@@ -27,6 +27,7 @@ Expr atanh(Expr x);
 Expr log_add_exp(Expr a, Expr b);
 
 // power.cpp
+Pair precise_log(Expr x);  ///< With some ten more bits than the dtype, where it is finite.
 Expr pow(Expr x, Expr y);
 
 // trigonometry.cpp
@@ -41,6 +42,18 @@ Expr atan2(Expr y, Expr x);
 // roots.cpp
 Expr close_sqrt(Expr x);  ///< Quicker than `sqrt` and within an ULP, unless `x` is infinite or in (0, 2^-90).
 Expr rsqrt(Expr x);
+Expr cbrt(Expr x);
 Expr hypot(Expr a, Expr b);
+
+// error_function.cpp
+Expr erfc(Expr x);
+Expr erfcx(Expr x);
+Expr erfinv(Expr x);
+Expr erfcinv(Expr x);
+
+// gamma.cpp, with SciPy's special values
+Expr gamma(Expr x);
+Expr log_gamma(Expr x);
+Expr digamma(Expr x);
 
 }  // namespace thor::kernel::math

@@ -10,15 +10,17 @@ namespace {
 
 using std::numbers::ln2;
 
-/// `pow` multiplies the logarithm's error by up to the largest exponent, so it needs some ten more bits.
-Pair log_times_float32(Expr x, Expr y) {
+/// The logarithm of a float32, as a float64.
+Expr wide_log(Expr x) {
   const auto [mantissa, exponent] = decompose(x);
   const Expr f = (mantissa - 1).to(DType::F64);
   const Expr near_one = f * mul_add(f, polynomial(f, kLogForPow), 1);
-  const Expr logarithm = mul_add(exponent.to(DType::F64), ln2, near_one);
-  const Expr product = logarithm * y.to(DType::F64);
-  const Expr high = product.to(DType::F32);
-  return {high, (product - high.to(DType::F64)).to(DType::F32)};
+  return mul_add(exponent.to(DType::F64), ln2, near_one);
+}
+
+Pair as_float32_pair(Expr wide) {
+  const Expr high = wide.to(DType::F32);
+  return {high, (wide - high.to(DType::F64)).to(DType::F32)};
 }
 
 /// `2 atanh((m - 1) / (m + 1))`, with its first two terms in pairs.
@@ -44,20 +46,21 @@ Pair precise_log_near_one(Expr mantissa) {
   return {2 * sum.high, 2 * low};
 }
 
-Pair log_times_float64(Expr x, Expr y) {
-  const auto [mantissa, exponent] = decompose(x);
-  const Pair near_one = precise_log_near_one(mantissa);
-  const Pair sum = exact_ordered_sum(exponent * kLn2.float64[0], near_one.high);
-  const Pair logarithm = exact_ordered_sum(sum.high, mul_add(exponent, kLn2.float64[1], sum.low + near_one.low));
-  const Pair product = exact_product(select(abs(exponent) < kInfinity, logarithm.high, exponent), y);
+/// `pow` multiplies the logarithm's error by up to the largest exponent, so it needs some ten more bits.
+Pair log_times(Expr x, Expr y) {
+  if (x.single()) {
+    const Expr logarithm = wide_log(x);
+    return as_float32_pair(logarithm * y.to(DType::F64));
+  }
+  const Pair logarithm = precise_log(x);
+  const Pair product = exact_product(logarithm.high, y);
   return {product.high, mul_add(logarithm.low, y, product.low)};
 }
 
 Expr general_power(Expr x, Expr y) {
   if (x.features().gpu) return library(Op::Pow, {x, y});
   const Expr a = abs(x);
-  const Expr magnitude =
-      select((a == 1) & ~is_nan(y), 1, exp((x.single() ? log_times_float32 : log_times_float64)(a, y)));
+  const Expr magnitude = select((a == 1) & ~is_nan(y), 1, exp(log_times(a, y)));
   const Expr whole = trunc(y) == y;
   const Expr odd = whole & (trunc(y * 0.5) != y * 0.5);
   const Expr result = select(odd, flip_sign(magnitude, sign_bit(x)), magnitude);
@@ -83,6 +86,15 @@ std::optional<Expr> literal_power(Expr x, double y) {
 }
 
 }  // namespace
+
+Pair precise_log(Expr x) {
+  if (x.single()) return as_float32_pair(wide_log(x));
+  const auto [mantissa, exponent] = decompose(x);
+  const Pair near_one = precise_log_near_one(mantissa);
+  const Pair sum = exact_ordered_sum(exponent * kLn2.float64[0], near_one.high);
+  const Pair logarithm = exact_ordered_sum(sum.high, mul_add(exponent, kLn2.float64[1], sum.low + near_one.low));
+  return {select(abs(exponent) < kInfinity, logarithm.high, exponent), logarithm.low};
+}
 
 Expr pow(Expr x, Expr y) {
   const std::optional<Scalar> known = y.constant();

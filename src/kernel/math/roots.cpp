@@ -1,3 +1,4 @@
+#include "kernel/math/coefficients.h"
 #include "kernel/math/elementary.h"
 
 namespace thor::kernel::math {
@@ -23,6 +24,23 @@ Expr rsqrt(Expr x) {
   const Expr miss = mul_add(-(x * rough), rough, 1);
   const Expr refined = mul_add(rough, root_correction(miss), rough);
   return select(is_nan(miss), rough, refined);
+}
+
+/// One step of Newton's method, whose residual is exact, so that perfect cubes give whole numbers.
+Expr cbrt(Expr x) {
+  constexpr double kRootOfTwo = 1.2599210498948732;
+  const auto [mantissa, exponent] = decompose(abs(x));
+  const Expr third = round_product(exponent, 1.0 / 3).value;
+  const Expr rest = mul_add(third, -3, exponent);
+  const auto to_the_rest = [&](double base) { return select(rest > 0, base, select(rest < 0, 1 / base, x.literal(1))); };
+  const Expr reduced = mantissa * to_the_rest(2);
+  const Expr rough = to_the_rest(kRootOfTwo);
+  const Expr root = polynomial(mantissa - 1, kCbrt) * rough;
+  const Pair square = exact_product(root, root);
+  const Pair cube = exact_product(square.high, root);
+  const Expr miss = mul_add(square.low, root, (cube.high - reduced) + cube.low);
+  const Expr magnitude = scale(root - miss / (3 * square.high), third);
+  return select(abs(exponent) < kInfinity, flip_sign(magnitude, sign_bit(x)), x);
 }
 
 Expr hypot(Expr a, Expr b) {

@@ -93,7 +93,7 @@ void build_all_operations(Builder& b, DType dtype, int lanes) {
   for (size_t to = 0; to < kRealDTypes; ++to) store(Op::Cast, static_cast<DType>(to), {load(dtype)});
   for (const OpInfo& op : kOps) {
     if (op.result == ResultRule::Given || (op.accepts & kind_set(info(dtype).kind)) == 0) continue;
-    if (op.op >= Op::Cbrt || (op.op == Op::Threefry && dtype != DType::U64)) continue;
+    if (op.op == Op::Threefry && dtype != DType::U64) continue;
     if (is_narrow_float(dtype) && op.op > Op::Exp) continue;  // They are float32's.
     std::vector<Value> operands(op.arity);
     for (Value& operand : operands) operand = load(dtype);

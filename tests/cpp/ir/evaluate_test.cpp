@@ -25,7 +25,7 @@ double on_floats(Op op, DType dtype, double x, double y) {
 
 TEST(every_operation_takes_every_dtype_that_the_table_promises) {
   for (const OpInfo& rule : kOps) {
-    if (rule.result == ResultRule::Given || rule.op >= Op::Cbrt) continue;
+    if (rule.result == ResultRule::Given) continue;
     for (size_t k = 0; k < kDTypes.size(); ++k) {
       if ((rule.accepts & kind_set(kDTypes[k].kind)) == 0) continue;
       const auto dtype = static_cast<DType>(k);
