@@ -9,6 +9,7 @@
 
 #include "cuda/runtime/copies.h"
 #include "gil.h"
+#include "support/error.h"
 
 namespace thor::python {
 namespace {
@@ -114,6 +115,22 @@ GpuArray copy_to(const GpuArray& array, Device& device) {
   return GpuArray::filling(cuda::queue_copy(work, array.gpu(), array.data, array.bytes()), array.dtype, array.layout);
 }
 
+/// Both are on one GPU, and have one layout.
+void copy_from(const GpuArray& target, const GpuArray& source) {
+  ensure(&target.gpu() == &source.gpu() && target.bytes() == source.bytes(), "a copy's arrays differ");
+  Submission work(stream_for(target));
+  work.read(source.buffer);
+  work.write(target.buffer);
+  work->check(work->copy_on_device(cuda::address_of(target.data), cuda::address_of(source.data), target.bytes(),
+                                   work.stream().handle),
+              "copying on the GPU");
+}
+
+GpuArray allocate(npy_intp count, DType dtype, Device& device) {
+  Submission work(cuda::current_stream(cuda::gpu(device)));
+  return GpuArray::filling(work.allocate(count * size_of(dtype)), dtype, {{count}, {size_of(dtype)}});
+}
+
 nb::tuple as_tuple(const std::vector<npy_intp>& numbers) { return nb::tuple(nb::cast(numbers)); }
 
 }  // namespace
@@ -160,6 +177,7 @@ void bind_gpu_array(nb::module_& module) {
       .def_rw("writeable", &GpuArray::writeable)
       .def("retained", &GpuArray::retained, unlocked)
       .def("copy_to", &copy_to, unlocked)
+      .def("copy_from", &copy_from, unlocked)
       .def("download", &download)
       .def("download_pinned", &download_pinned);
 
@@ -172,6 +190,7 @@ void bind_gpu_array(nb::module_& module) {
           },
           unlocked);
 
+  module.def("allocate", &allocate, unlocked);
   module.def("upload", &upload);
   module.def("upload_pinned", &upload_pinned);
   module.def("upload_constant", &upload_constant);
