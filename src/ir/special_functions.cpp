@@ -34,7 +34,8 @@ Real inverse_erf(Real x, Real rest) {
   const bool is_tail = rest < 0.5;
   Real y = is_tail ? std::sqrt(-std::log(rest)) : std::abs(x);
   for (int step = 0; step < kNewtonSteps; ++step) {
-    const Real miss = is_tail ? std::log(std::erfc(y) / rest) * erfcx(y) : (std::abs(x) - std::erf(y)) * std::exp(y * y);
+    const Real miss =
+        is_tail ? std::log(std::erfc(y) / rest) * erfcx(y) : (std::abs(x) - std::erf(y)) * std::exp(y * y);
     y += miss / (2 * kInverseRootOfPi);
   }
   return std::copysign(y, x);

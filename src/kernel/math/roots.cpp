@@ -32,7 +32,9 @@ Expr cbrt(Expr x) {
   const auto [mantissa, exponent] = decompose(abs(x));
   const Expr third = round_product(exponent, 1.0 / 3).value;
   const Expr rest = mul_add(third, -3, exponent);
-  const auto to_the_rest = [&](double base) { return select(rest > 0, base, select(rest < 0, 1 / base, x.literal(1))); };
+  const auto to_the_rest = [&](double base) {
+    return select(rest > 0, base, select(rest < 0, 1 / base, x.literal(1)));
+  };
   const Expr reduced = mantissa * to_the_rest(2);
   const Expr rough = to_the_rest(kRootOfTwo);
   const Expr root = polynomial(mantissa - 1, kCbrt) * rough;

@@ -30,6 +30,7 @@ LATE_FAMILIES = [
     "matrices",
     "norms",
     "fourier",
+    "special",
 ]
 
 

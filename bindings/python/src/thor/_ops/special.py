@@ -19,6 +19,7 @@ from thor._array.dispatch import IMPLEMENTATIONS, implements
 from thor._array.tensor import Tensor
 from thor._dtypes import FLOAT64
 from thor._errors import Function, unsupported
+from thor._graph import marks
 from thor._graph import node as nodes
 from thor._graph.node import Node
 from thor._ops import elementwise as xp
@@ -95,7 +96,9 @@ def ndtr(x: Tensor) -> Any:
 def log_ndtr(x: Tensor) -> Tensor:
     in_tail = x < -1
     far = where(in_tail, x, -1)
-    return where(in_tail, xp.log(0.5 * erfcx(far * -_ROOT_OF_HALF)) - 0.5 * far * far, xp.log1p(-ndtr(where(in_tail, 0, -x))))
+    return where(
+        in_tail, xp.log(0.5 * erfcx(far * -_ROOT_OF_HALF)) - 0.5 * far * far, xp.log1p(-ndtr(where(in_tail, 0, -x)))
+    )
 
 
 @_formula
@@ -143,7 +146,11 @@ def gammasgn(x: Tensor) -> Tensor:
 @_formula
 def rgamma(x: Tensor) -> Tensor:
     is_tiny = xp.abs(x) < 2.0**-60  # Its gamma may overflow.
-    return where(is_tiny, x, where(_is_pole(x), 0, 1 / gamma(where(is_tiny | _is_pole(x), 1, x))))
+    is_zero = _is_pole(x) & ~is_tiny
+    elsewhere = where(is_tiny, x, 1 / gamma(where(is_tiny | is_zero, 1, x)))
+    whole = xp.floor(where(is_zero, x, 0))
+    tangent = (x - whole) * _flipped(gamma(1 - whole), _is_odd(whole))
+    return Tensor(marks.differentiate_as(*(where(is_zero, zero, elsewhere)._read() for zero in (0, tangent))))
 
 
 def _log_gamma_ratio(x: Tensor, step: Tensor) -> Tensor:
@@ -159,12 +166,13 @@ def _log_gamma_ratio(x: Tensor, step: Tensor) -> Tensor:
 def _log_and_sign_of_beta(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     small, large = where(a < b, a, b), where(a < b, b, a)
     # A pole of gamma(small) over one of gamma(small + large) leaves a finite limit.
-    cancels = _is_pole(small) & (large > 0) & _is_pole(small + large)
+    cancels = _is_pole(small) & xp.isfinite(small) & (large > 0) & _is_pole(small + large)
     small = where(cancels, 1 - small - large, small)
     is_pole = _is_pole(small) | _is_pole(large)
     logarithm = where(is_pole, math.inf, gammaln(small) - _log_gamma_ratio(large, small))
     is_negative = _has_negative_gamma(small) ^ _has_negative_gamma(large) ^ _has_negative_gamma(small + large)
-    return logarithm, where(cancels, _is_odd(large), is_negative & ~is_pole)
+    at_pole = _is_pole(a) & _is_pole(b) & xp.isfinite(a) & _is_odd(b)  # SciPy's choice, where there is no limit.
+    return logarithm, where(cancels, _is_odd(large), where(is_pole, at_pole, is_negative))
 
 
 @_wide_formula

@@ -47,6 +47,8 @@ _SCALAR_TYPES = ("bool_", *(dtype.name for dtype in _dtypes.NATIVE))
 _REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax", "take")
 _FUNCTION_TYPES = frozenset({FunctionType, BuiltinFunctionType, np.ufunc, type(np.sum)})
 _LITERALS = (int, float, complex, str, range, type, type(None), np.generic, np.dtype)
+#: Those of `scipy.special` that are not ufuncs, and so convert their arguments to ndarrays.
+SCIPY_FUNCTIONS = ("softmax", "log_softmax", "logsumexp")
 
 
 def _has_supported_dtype(args: tuple[Any, ...], kwargs: dict[str, Any], position: int) -> bool:
@@ -202,8 +204,14 @@ def _stack(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def _is_scipys(function: FunctionType) -> bool:
+    return (function.__module__ or "").startswith("scipy.special")
+
+
 def replacement(value: Any) -> Any:
     """What a trace calls for `value`, which may have come from `from numpy import zeros`."""
+    if type(value) is FunctionType and value.__name__ in SCIPY_FUNCTIONS and _is_scipys(value):
+        return entry_point(IMPLEMENTATIONS[f"scipy.special.{value.__name__}"])
     return _BY_IDENTITY.get(id(value), value)
 
 

@@ -73,6 +73,12 @@ def is_swapped(value: Any) -> bool:
     return is_array(value) or numpy_patch.replacement(value) is not value
 
 
+def _leads_to_swap(module: ModuleType, name: str) -> bool:
+    if (module.__name__, name) == ("scipy", "special"):
+        return hasattr(module, name)  # Which imports it.
+    return module.__name__ == "scipy.special" and name in numpy_patch.SCIPY_FUNCTIONS
+
+
 class Reach:
     def __init__(self, function: Any, statics: Iterable[Any]) -> None:
         self.places: list[Place] = []  #: Holders come first. Roots are not among them.
@@ -132,7 +138,7 @@ class Reach:
     def _attribute(self, place: Place, name: str, rest: Chain) -> None:
         value = place.value
         if isinstance(value, ModuleType):
-            if value.__name__.partition(".")[0] not in _FIXED_MODULES:
+            if value.__name__.partition(".")[0] not in _FIXED_MODULES or _leads_to_swap(value, name):
                 self._follow(self._child(vars(value), Fetch.item, name), rest)
             return
         if name in getattr(type(value), "_fields", ()) and isinstance(value, tuple):
