@@ -164,6 +164,7 @@ complex128 = _np.dtype("complex128")
 
 #: The public names that are imported on first use, with the module that defines each.
 _LATE_NAMES = {
+    "DataType": "physical._data_types",
     "pad": "_ops.padding",
     **dict.fromkeys(("scatter_add", "segment_sum"), "_ops.scattering"),
     **dict.fromkeys(("isin", "searchsorted", "top_k"), "_ops.searching"),
@@ -176,7 +177,7 @@ _LATE_NAMES = {
     **dict.fromkeys(("export", "load"), "_export"),
 }
 #: The public modules that are imported on first use.
-_LATE_MODULES = ("fft", "linalg", "nn", "random")
+_LATE_MODULES = ("fft", "linalg", "nn", "random", "physical")
 
 
 def __dir__() -> list[str]:
@@ -188,6 +189,8 @@ def __getattr__(name: str) -> _typing.Any:
         return globals().setdefault(name, getattr(_importlib.import_module(f"thor.{_LATE_NAMES[name]}"), name))
     if name in _LATE_MODULES:
         return _importlib.import_module(f"thor.{name}")
+    if name == "__git_version__":
+        return _importlib.import_module("thor._build").commit or "unknown"
     if name in _dtypes.EXTENDED:  # Importing ml_dtypes would double the cost of importing Thor.
         return _dtypes.extended(name)
     if not name.startswith("_") and callable(getattr(_np, name, None)):
@@ -197,6 +200,7 @@ def __getattr__(name: str) -> _typing.Any:
 
 # fmt: off
 __all__ = [
+    "DataType",
     "Event",
     "Stream",
     "Tensor",
