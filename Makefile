@@ -40,8 +40,7 @@ BUILD_INPUTS := CMakeLists.txt bindings/python/CMakeLists.txt $(wildcard cmake/*
 MAKEFLAGS += --no-builtin-rules
 
 demo: install .venv/has-demo
-	$(BIN)/python examples/photographs.py
-	$(BIN)/python examples/digits.py
+	for example in $(filter-out %/compare.py,$(wildcard examples/*.py)); do $(BIN)/python $$example || exit 1; done
 
 test: $(BUILD)/tests/cpp/thor_tests .venv/has-test
 	$<

@@ -28,11 +28,12 @@ def compare(function: Callable[..., Any], *arguments: Any, tolerance: float = 1e
     compiled = thor.jit(function)
     before = thor.stats()
     first_call = seconds_for(compiled, *arguments)
-    kernels = sum(thor.stats()[counter] - before[counter] for counter in ("compilations", "disk_hits"))
-    plan = compiled.plan(*arguments)
-    summary = f"{len(plan.kernels):,} launches of {kernels} new kernels, {plan.peak_bytes:,} bytes of temporaries"
+    counts = {name: count - before[name] for name, count in thor.stats().items()}
     print(f"\n== {function.__name__}: {function.__doc__}\n")
-    print(plan if len(plan.kernels) <= PRINTED_KERNELS else summary, end="\n\n")
+    if counts["launches"] <= PRINTED_KERNELS:
+        print(compiled.plan(*arguments), end="\n\n")
+    else:
+        print(f"{counts['launches']:,} launches of {counts['compilations'] + counts['disk_hits']} new kernels.")
 
     result, expected = compiled(*arguments), function(*arguments)
     pairs = list(zip(result, expected, strict=True)) if isinstance(expected, tuple) else [(result, expected)]
@@ -42,7 +43,7 @@ def compare(function: Callable[..., Any], *arguments: Any, tolerance: float = 1e
     agreement = f"to within {difference:.1e}" if difference else "exactly"
     print(f"Agrees with NumPy {agreement} on {sum(exact.size for _, exact in pairs):,} values.")
 
-    plain, fused = (statistics.median(seconds_for(run, *arguments) for _ in range(5)) for run in (function, compiled))
+    plain, fused = (statistics.median(seconds_for(run, *arguments) for _ in range(3)) for run in (function, compiled))
     print(f"NumPy {plain * 1e3:.1f} ms, Thor {fused * 1e3:.1f} ms (first call {first_call * 1e3:.0f} ms).")
     print(f"Speed-up: {plain / fused:.1f}x")
     return result

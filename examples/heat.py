@@ -16,7 +16,7 @@ def diffuse(initial: Array, diffusivity: float, steps: int) -> Array:
     return u
 
 
-def main(size: int = 400, steps: int = 1000) -> None:
+def main(size: int = 300, steps: int = 1000) -> None:
     y, x = np.mgrid[0:size, 0:size] / size
     hot_spot = 80 * np.exp(-50 * ((x - 0.5) ** 2 + (y - 0.6) ** 2))
     plate = compare(diffuse, hot_spot, 0.2, steps, tolerance=0)

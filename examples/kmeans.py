@@ -2,7 +2,6 @@
 
 import numpy as np
 from compare import Array, compare
-from sklearn.datasets import load_sample_image
 
 CREDIT = "Photograph: china.jpg by danielbuechele, from Flickr, under CC BY 2.0."
 
@@ -19,8 +18,10 @@ def kmeans(points: Array, centres: Array, iterations: int) -> tuple[Array, Array
     return centres, labels
 
 
-def main(step: int = 2, clusters: int = 16, iterations: int = 10) -> None:
-    colours = load_sample_image("china.jpg")[::step, ::step].reshape(-1, 3).astype(np.float64)
+def main(clusters: int = 16, iterations: int = 10) -> None:
+    from sklearn.datasets import load_sample_image
+
+    colours = load_sample_image("china.jpg")[::2, ::2].reshape(-1, 3).astype(np.float64)
     start = np.random.default_rng(0).choice(colours, clusters, replace=False)
     print(CREDIT)
     centres, labels = compare(kmeans, colours, start, iterations)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from compare import Array, compare
-from sklearn.datasets import load_sample_images
 
 CREDIT = "Photographs: china.jpg by danielbuechele and flower.jpg by vultilion, from Flickr, under CC BY 2.0."
 
@@ -55,8 +54,10 @@ def outline(photo: Array) -> Array:
     return strength
 
 
-def main(step: int = 1) -> None:
-    photos = np.stack([photo[::step, ::step] for photo in load_sample_images().images])
+def main() -> None:
+    from sklearn.datasets import load_sample_images
+
+    photos = np.stack(load_sample_images().images)
     palette = np.random.default_rng(0).choice(photos.reshape(-1, 3), 32).astype(np.float32)
     print(CREDIT)
     compare(outline, photos[0])

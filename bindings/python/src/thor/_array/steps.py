@@ -55,9 +55,8 @@ def undo(base: Node, step: Step, old: Node, contents: Node) -> Node:
         return nodes.pair(*(contents if k == step else part for k, part in enumerate(nodes.parts(base))))
     if isinstance(step, Pick):
         return nodes.scatter(base, contents, *step.operands(contents.shape), None)
-    return nodes.from_parts(
-        [_place(*reals, step) for reals in zip(*map(nodes.parts, (base, old, contents)), strict=True)]
-    )
+    reals = zip(nodes.parts(base), nodes.parts(old), nodes.parts(contents), strict=True)
+    return nodes.from_parts([_place(*same, step) for same in reals])
 
 
 def _place(base: Node, old: Node, contents: Node, step: Coordinates) -> Node:

@@ -174,7 +174,7 @@ class Storage:
         if parent._base is not None and step is None and parent._step is None:
             parent = parent._parent
         elif parent._base is not None and type(step) is tuple and type(parent._step) is tuple:
-            step, parent = steps.compose(parent._step, step), parent._parent
+            step, parent = steps.compose(parent._step, step), parent._parent  # type: ignore[arg-type]
         view = type(self)(steps.take(parent._read(), shape, step))
         view._base, view._parent, view._step, view._seen = parent._root, parent, step, parent._root._node
         view._strides, view._offset, view._picks, view._writeable = strides, offset, self._picks, writeable

@@ -56,7 +56,7 @@ def _of_numbers(key: slice, name: str) -> slice:
 @implements(np.ogrid)
 def _ogrid(key: Any) -> Any:
     if isinstance(key, slice):
-        return convert.copy_of(np.ogrid[_of_numbers(key, "ogrid")], "ogrid")
+        return convert.copy_of(np.asarray(np.ogrid[_of_numbers(key, "ogrid")]), "ogrid")
     return tuple(convert.copy_of(x, "ogrid") for x in np.ogrid[tuple(_of_numbers(part, "ogrid") for part in key)])
 
 

@@ -111,10 +111,9 @@ def _define_quantile(original: Any, whole: int, skips_nans: bool) -> None:
         samples = _Samples(name, a, axis, skips_nans)
         if weights is not None:
             raise unsupported(f"{name} with weights", [samples.x])
-        if is_traced(q):
-            model = np.zeros(q.shape, q.dtype)
-        else:
-            model = q = float(q) if isinstance(q, float) else known(q, name) if convert.holds_symbolic(q) else q
+        if not is_traced(q) and convert.holds_symbolic(q):
+            q = float(q) if isinstance(q, float) else known(q, name)
+        model = np.zeros(q.shape, q.dtype) if is_traced(q) else q
         with warnings.catch_warnings():  # NumPy checks the arguments, and its versions differ on the dtype.
             warnings.simplefilter("ignore")
             dtype = original(np.zeros(2, samples.x.dtype), model, method=method).dtype

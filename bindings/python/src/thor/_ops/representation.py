@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from thor._array import operands as convert
 from thor._array.dispatch import implements
 from thor._array.tensor import Tensor
 from thor._dtypes import FLOAT64, INT64
+from thor._errors import Function
 from thor._graph import node as nodes
 from thor._graph.node import Node
 from thor._ops import inspection, ufunc
@@ -20,10 +22,10 @@ from thor._ops.composite import is_inexact, operand, result, tensor, xp
 _MANTISSA_BITS, _BIAS = 52, 1023
 
 
-def _define(numpy_ufunc: Any) -> Any:
+def _define(numpy_ufunc: Any) -> Callable[[Function], Function]:
     """A ufunc whose rule is written on tensors, which have the dtypes of NumPy's loop."""
 
-    def register(formula: Any) -> Any:
+    def register(formula: Function) -> Function:
         def rule(*operands: Node) -> Node:
             return formula(*map(Tensor, operands))._read()  # type: ignore[no-any-return]
 

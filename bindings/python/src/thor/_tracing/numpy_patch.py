@@ -131,11 +131,10 @@ _ARRAY = _ArrayClass("ndarray", (), {})
 
 
 @entry_point
-def _new_array(shape: Any, dtype: Any = float, *args: Any, order: str | None = None, **kwargs: Any) -> Any:
+def _new_array(*args: Any, **kwargs: Any) -> Any:
     """A call of `np.ndarray`, which without a buffer is `np.empty`."""
-    if args or kwargs:
-        return np.ndarray(shape, dtype, *args, **kwargs, **({"order": order} if order else {}))
-    return _FOR_USERS["empty"](shape, dtype, order or "C")
+    is_plain = len(args) <= 2 and kwargs.keys() <= {"shape", "dtype", "order"}
+    return (_FOR_USERS["empty"] if is_plain else np.ndarray)(*args, **kwargs)
 
 
 @entry_point
@@ -151,7 +150,7 @@ _CALL_VECTORIZED = np.vectorize.__call__
 
 @entry_point
 def _call_vectorized(vectorized: Any, *args: Any, **kwargs: Any) -> Any:
-    if context.trace is None or vectorized.pyfunc is np._NoValue:  # type: ignore[attr-defined]
+    if context.trace is None or vectorized.pyfunc is vars(np)["_NoValue"]:
         return _CALL_VECTORIZED(vectorized, *args, **kwargs)
     if are_constants((args, kwargs)):
         call = functools.partial(_CALL_VECTORIZED, vectorized)
