@@ -161,6 +161,14 @@ def test_outside_jit_a_body_is_traced_too():
     assert_same(result.numpy(), table * 4)
 
 
+def test_a_trip_count_can_be_a_named_dimension(tmp_path):
+    def rows(x):
+        return thor.fori_loop(1, x.shape[0], lambda i, total: total + x[i], x[0])
+
+    thor.export(rows, thor.spec(("n", 4), "float64"), path=tmp_path / "rows.thor")
+    assert_close(thor.load(tmp_path / "rows.thor")(X[:5]), X[:5].sum(axis=0))
+
+
 def changes_outer(x):
     return thor.cond(x.sum() > 0, lambda: x[0].fill(1), lambda: None)
 

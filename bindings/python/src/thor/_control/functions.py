@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,7 @@ from thor._dtypes import INT64
 from thor._errors import describe, entry_point, listing
 from thor._graph import calls
 from thor._graph import node as nodes
+from thor._graph.extent import Extent, as_size, maximum
 from thor._graph.node import Node
 from thor._jit import jit
 
@@ -62,7 +62,7 @@ def scan(
         reverse: Starts from the end of `xs`. Each `y` still lies where its `x` does.
         unroll: JAX's hint, which changes nothing.
     """
-    length = None if length is None else operator.index(length)
+    length = None if length is None else as_size(length)
     return _traced("scan", _scan, (f,), init, xs, length, bool(reverse))  # type: ignore[no-any-return]
 
 
@@ -136,16 +136,15 @@ def _while_loop(body_fun: Function, cond_fun: Function, init_val: Any) -> Any:
 
 
 def _fori_loop(body_fun: Function, lower: Any, upper: Any, init_val: Any) -> Any:
-    bounds = [_as_bound(bound) for bound in (lower, upper)]
-    start, stop = (nodes.cast(bound._read(), INT64) for bound in bounds)
+    start, stop = _as_bound(lower), _as_bound(upper)
     carry = Carry("fori_loop", init_val, lambda value: body_fun(1, value))
 
     def step(trip: Node, current: list[Node], rows: list[Node]) -> list[Node]:
         with values.in_body():
             return carry.next(body_fun(convert.result(nodes.elementwise("add", start, trip)), carry.of(current)))
 
-    if not (start.varying or stop.varying):
-        return carry.of(calls.loop(step, carry.first(), max(int(bounds[1]) - int(bounds[0]), 0)))
+    if all(type(bound) is Extent or not node.varying for bound, node in ((lower, start), (upper, stop))):
+        return carry.of(calls.loop(step, carry.first(), maximum(as_size(upper) - as_size(lower), 0)))
 
     def tested_step(trip: Node, current: list[Node], rows: list[Node]) -> list[Node]:
         following = nodes.elementwise("add", nodes.elementwise("add", start, trip), nodes.constant(1, INT64))
@@ -154,11 +153,11 @@ def _fori_loop(body_fun: Function, lower: Any, upper: Any, init_val: Any) -> Any
     return carry.of(calls.loop(tested_step, [nodes.elementwise("less", start, stop), *carry.first()], None)[1:])
 
 
-def _as_bound(value: Any) -> Tensor:
+def _as_bound(value: Any) -> Node:
     bound = convert.as_tensor(value, "fori_loop")
     if bound.shape or bound.dtype.kind not in "iu":
         raise TypeError(f"fori_loop: a bound must be one integer, not {describe(value)}.")
-    return bound
+    return nodes.cast(bound._read(), INT64)
 
 
 def _scan(f: Function, init: Any, xs: Any, length: int | None, reverse: bool) -> tuple[Any, Any]:

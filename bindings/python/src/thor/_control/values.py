@@ -29,7 +29,7 @@ def as_operands(nest: Any, operation: str) -> Any:
         if isinstance(leaf, (str, bytes)) or callable(resolve(leaf)):
             raise TypeError(f"{operation}: takes arrays and numbers, not a {describe(leaf)}. Close over it instead.")
         x = convert.as_operand(leaf, operation)
-        return Tensor(x._read(), x._order(), x._is_scalar or isinstance(leaf, np.generic)) if type(x) is Tensor else x
+        return Tensor(x._read(), x._order(), x._is_scalar or np.isscalar(leaf)) if type(x) is Tensor else x
 
     return _nest.map_leaves(as_leaf, nest)
 

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from thor._dtypes import BOOL, INT64, Array, DType
-from thor._graph import node as nodes
 from thor._graph import attention
+from thor._graph import node as nodes
+from thor._graph.extent import typical
 from thor._graph.node import Node, Shape
 
 Type: TypeAlias = tuple[Shape, DType]
@@ -218,7 +219,7 @@ def _captured(results: Sequence[Node], parameters: Iterable[Node], start: int) -
 def _costs_nothing(node: Node) -> bool:
     """Whether a body does better to make the node itself than to read it from memory."""
     if node.op in ("view", "affine_view"):
-        return math.prod(node.shape) >= math.prod(node.operands[0].shape)
+        return typical(math.prod(node.shape)) >= typical(math.prod(node.operands[0].shape))
     return node.op in ("constant", "iota", "on_gpu")
 
 

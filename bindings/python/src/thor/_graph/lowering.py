@@ -62,7 +62,11 @@ _RULES: dict[str, Callable[[_thor.Graph, Node, list[int]], int]] = {
         graph, ids, _lower_body(node.attributes.body), *node.attributes[1:]
     )[0],
     "host": lambda graph, node, ids: _thor.add_host_step(
-        graph, ids, *node.attributes[:2], [(shape, NATIVE[dtype]) for shape, dtype in node.attributes.results]
+        graph,
+        ids,
+        node.attributes.name,
+        node.attributes.options,
+        [(shape, NATIVE[dtype]) for shape, dtype in node.attributes.results],
     )[0],
     "result": lambda graph, node, ids: ids[0] + node.attributes,
 }
