@@ -257,6 +257,12 @@ def test_a_damaged_file_is_refused(fragment, damage):
     fails(fragment, Outputs.from_json, json.dumps(document))
 
 
+def test_a_file_survives_being_saved_by_another_program():
+    payload = ex.outputs({"v": x * 2}).to_json()
+    respelled = json.dumps(json.loads(payload), indent=2, sort_keys=True).replace("2.0", "2").replace("\n", "\r\n")
+    assert Outputs.from_json("\N{BYTE ORDER MARK}" + respelled).to_json() == payload
+
+
 @pytest.mark.parametrize("payload", ["", "[]", "null", '{"type": 1, "type": 2}', "[" * 100_000], ids=range(5))
 def test_other_text_is_refused(payload):
     fails("not a valid Thor expression", Outputs.from_json, payload)

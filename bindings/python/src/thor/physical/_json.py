@@ -40,10 +40,10 @@ def document_of(outputs: Mapping[str, Term]) -> dict[str, Any]:
 
 
 def parse(payload: str) -> dict[str, Term]:
-    """It takes only what `document_of` would write, but for spacing and the order of keys."""
+    """It takes only what `document_of` would write, however another program has spelled or ordered that JSON."""
     text("payload", payload)
     try:
-        return _parse(json.loads(payload, object_pairs_hook=_without_repeats))
+        return _parse(json.loads(payload.removeprefix("\N{BYTE ORDER MARK}"), object_pairs_hook=_without_repeats))
     except KeyError as error:
         raise RuntimeError(f"from_json: not a valid Thor expression: the key {error} is missing.") from None
     except (RuntimeError, ValueError, TypeError, OverflowError) as error:
@@ -63,11 +63,11 @@ def _parse(document: Any) -> dict[str, Term]:
         outputs[text("an output's name", _object("an output", record)["name"])] = _earlier(record["node"], nodes)
     if not outputs or "" in outputs or any(node.op in CALLS for node in outputs.values()):
         raise ValueError("it needs outputs, each with a name and a value.")
-    expected = document_of(outputs)
+    expected = json.loads(_canonical(document_of(outputs)))
     for key in expected | document:
         if key not in expected:
             raise ValueError(f"it has the unknown key {key!r}.")
-        if _canonical(document[key]) != _canonical(expected[key]):
+        if document[key] != expected[key]:
             raise ValueError(f"its {key} does not match its graph, so it has been altered or damaged.")
     return outputs
 
