@@ -25,7 +25,7 @@ from thor._graph.node import Memory, Node, Shape, Source
 from thor._graph.strides import Order
 
 #: Python's numbers are weak: they take the dtype of the arrays that they meet.
-Operand: TypeAlias = "Tensor | WeakFloat | int | float | complex"
+Operand: TypeAlias = "Tensor | WeakFloat | Extent | int | float | complex"
 
 SYMBOLIC = (Tensor, WeakFloat, StandIn, Extent)
 _OPERAND_TYPES = (Tensor, float, int, WeakFloat, complex, Extent)
@@ -44,7 +44,7 @@ def as_tensor(value: Any, operation: str) -> Tensor:
     if type(value) is WeakFloat:
         return Tensor(value._node, is_scalar=True)
     if type(value) is Extent:
-        return Tensor(nodes.constant(value, _dtypes.INT64), is_scalar=True)  # type: ignore[arg-type]
+        return Tensor(nodes.constant(value, _dtypes.INT64), is_scalar=True)
     if isinstance(value, (list, tuple)) and holds_symbolic(value):
         return IMPLEMENTATIONS[np.stack](value)  # type: ignore[no-any-return]
     check_array_type(value, operation)

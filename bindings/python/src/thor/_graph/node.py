@@ -174,8 +174,8 @@ def beside(node: Node, operand: Node) -> Node:
     return on_gpu(node, operand.gpu) if operand.gpu and not operand.varying else node
 
 
-def constant(value: complex, dtype: DType, shape: Shape = (), operation: str = "constant") -> Node:
-    if type(value) is Extent:
+def constant(value: complex | Extent, dtype: DType, shape: Shape = (), operation: str = "constant") -> Node:
+    if isinstance(value, Extent):
         return broadcast(cast(read(SizeSource(value), _dtypes.part_of(dtype)), dtype), shape)
     if is_complex(dtype):
         return pair(*(constant(part, _dtypes.part_of(dtype), shape) for part in (value.real, value.imag)))

@@ -101,7 +101,7 @@ def _check_exponent(operands: list[Operand]) -> list[Operand]:
     if type(exponent) is WeakFloat:
         return [base, exponent.pin()]
     if all(type(x) is int or (type(x) is Tensor and not is_float(x.dtype)) for x in operands):
-        known = memory.value_if_cheap(exponent) if type(exponent) is Tensor else exponent
+        known: Any = memory.value_if_cheap(exponent) if type(exponent) is Tensor else exponent
         if known is not None and np.any(known < 0) and convert.result_dtype(operands, "pow").kind == "i":
             raise ValueError(
                 f"pow: integers to negative integer powers are not allowed ({listing(operands)}). Cast to a float."

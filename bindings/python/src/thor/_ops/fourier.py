@@ -65,7 +65,7 @@ def transform(name: str, kind: str, x: Any, s: Any, axes: Any, norm: str | None,
     if not axes:
         if "r" in kind:
             raise IndexError(f"{name}: needs an axis to transform, and has none of {describe(x)}.")
-        return x
+        return x  # type: ignore[no-any-return]
     lengths = _lengths(name, kind, x, s, axes)
     halved = [*lengths[:-1], lengths[-1] // 2 + 1]
     for axis, length in zip(axes, halved if kind == "irfftn" else lengths, strict=True):

@@ -68,7 +68,7 @@ def matrix_power(x: Any, /, n: int) -> Tensor:
     if n == 1:
         return square
     even = matrix_power(square @ square, n // 2)
-    return even @ square if n % 2 else even  # type: ignore[no-any-return]
+    return even @ square if n % 2 else even
 
 
 @implements(np.linalg.multi_dot)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 from thor import _dtypes
+from thor._errors import unsupported
 from thor._graph import marks
 from thor._graph import node as nodes
 from thor._graph.complex import elementary
@@ -120,7 +121,7 @@ _FORMULAS: dict[str, Callable[..., Term | Parts]] = {
 
 def elementwise(op: str, *operands: Node) -> Node:
     if op not in _FORMULAS:
-        raise TypeError(f"{op}: Thor does not define this for {operands[-1].dtype}. Apply it to .real and .imag.")
+        raise unsupported(f"{op} of complex numbers", operands)
     terms = [term for x in operands for term in (split(x) if _dtypes.is_complex(x.dtype) else [Term(x)])]
     value = _FORMULAS[op](*terms)
     if isinstance(value, Term):

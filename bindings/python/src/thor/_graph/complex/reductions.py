@@ -61,10 +61,11 @@ def reduce(node: Node, kind: str, axes: tuple[int, ...]) -> Node:
 def scan(node: Node, kind: str, axis: int) -> Node:
     if kind == "sum":
         return nodes.pair(*(nodes.scan(part, kind, axis) for part in nodes.parts(node)))
+    combine = {"prod": "multiply", "max": "maximum", "min": "minimum"}[kind]
     length, reach = node.shape[axis], 1
-    while reach < length:  # Each element is the product of the `reach` that end at it.
+    while reach < length:  # Each element combines the `reach` that end at it.
         earlier, later = (_sliced(node, axis, start, length - reach) for start in (0, reach))
-        node = nodes.concat([_sliced(node, axis, 0, reach), op("multiply", earlier, later)], axis)
+        node = nodes.concat([_sliced(node, axis, 0, reach), op(combine, earlier, later)], axis)
         reach *= 2
     return node
 
