@@ -160,3 +160,43 @@ def test_searching_and_segment_sums_over_many_elements(device, rng):
     assert_same(compiled(table, values)[1], totals)
     assert_same(positions, np.argsort(-values)[:5])
     assert_same(largest, values[positions])
+
+
+def random_key(rng, shape):
+    key = []
+    for extent in shape:
+        kind = rng.choice(["slice", "slice", "integer", "traced", "vector", "column", "mask"])
+        if kind == "slice":
+            key.append(slice(*(rng.choice([None, 1, -1, 3]) for _ in range(2)), rng.choice([None, 2, -1])))
+        elif kind == "mask":
+            key.append(np.isin(np.arange(extent), rng.permutation(extent)[:2]).tolist())
+        else:
+            index = rng.integers(-extent, extent, {"vector": 2, "column": (3, 1)}.get(kind))
+            key.append(int(index) if kind == "integer" else index)
+        key += [None] * (rng.random() < 0.1)
+    return tuple(key)
+
+
+def test_random_assignments_through_views(rng):
+    def update(x, outer, key, values):
+        view = x[outer]
+        before = view[key].copy()
+        view[key] = values
+        view[key] *= 2
+        np.subtract.at(view, key, values)
+        return before
+
+    for _ in range(150):
+        x = rng.integers(-99, 99, (5, 6, 7))
+        outer = tuple(slice(rng.choice([None, 1, -2]), None, rng.choice([1, -1, 2])) for _ in range(3))
+        if min(x[outer].shape) < 2:
+            continue
+        key = random_key(rng, x[outer].shape)
+        values, expected = rng.integers(-99, 99, x[outer][key].shape), x.copy()
+        arrays = {place: item for place, item in enumerate(key) if isinstance(item, (np.ndarray, np.generic))}
+
+        def traced(x, arrays, values, outer=outer, key=key):
+            return update(x, outer, tuple(arrays.get(place, item) for place, item in enumerate(key)), values)
+
+        assert_same(interpreted(traced)(x, arrays, values), update(expected, outer, key, values), label=str(key))
+        assert_same(x, expected, label=str(key))

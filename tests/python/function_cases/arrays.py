@@ -38,7 +38,7 @@ CREATION = [
     ),
     Case("thor.eval(x + x)", reference="x + x"),
     *cases("x.tolist() == x.tolist(), x.item(0)", lazy=True),
-    Case("xp.from_dlpack(x)", lazy=True, reference="x"),
+    Case("thor.from_dlpack(x)", lazy=True, reference="x"),
 ]
 
 VIEWS = cases(
