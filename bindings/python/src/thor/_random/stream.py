@@ -55,7 +55,7 @@ def bits(key: Any, shape: Any = (), dtype: Any = np.uint64) -> Tensor:
 def leading_bits(key: Any, shape: Shape, count: int, operation: str) -> Tensor:
     """The `count` highest bits of a word for each element, as uint64."""
     words = convert.result(_words(as_key(key, operation), shape, 0))
-    return words if count == 64 else words >> (64 - count)  # type: ignore[no-any-return]
+    return words if count == 64 else words >> (64 - count)
 
 
 def as_key(value: Any, operation: str) -> Node:

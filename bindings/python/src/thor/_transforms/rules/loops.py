@@ -44,10 +44,6 @@ def _spread(
         reached.update(carries)
 
 
-def _differentiable(outputs: Sequence[Node], inputs: list[Node]) -> list[Node]:
-    return engine.differentiable(outputs, inputs)
-
-
 def _arguments(node: Node, carries: Sequence[Node], rows: Sequence[Node]) -> list[Node]:
     """A node of its own for each operand, as one trip sees it."""
     loop = node.attributes
@@ -63,7 +59,7 @@ def _sliced(node: Node) -> tuple[Node, ...]:
 def _forward(node: Node, tangents: Sequence[Node | None]) -> list[Node | None]:
     loop = node.attributes
     given = {k: tangent for k, tangent in enumerate(tangents) if tangent is not None}
-    active, varying = _spread(loop, given, _differentiable)
+    active, varying = _spread(loop, given, engine.differentiable)
     carried, sliced, invariant = _sections(loop, active)
     wanted = [*carried, *(k for k in varying if k >= loop.carried)]
 
@@ -118,7 +114,10 @@ def _receiving(loop: Loop, active: Collection[int], seeded: Collection[int]) -> 
     reached = {k for k in seeded if k < loop.carried and k in active}
     while True:
         outputs = [loop.body.results[k] for k in {*seeded, *_sections(loop, reached)[0]}]
-        read = [*outputs, *(operand for node in _differentiable(outputs, list(numbers)) for operand in node.operands)]
+        read = [
+            *outputs,
+            *(operand for node in engine.differentiable(outputs, list(numbers)) for operand in node.operands),
+        ]
         if reached.issuperset(found := {numbers[node] for node in read if node in numbers}):
             return reached
         reached |= found
@@ -127,7 +126,7 @@ def _receiving(loop: Loop, active: Collection[int], seeded: Collection[int]) -> 
 @reverse_rule("loop")
 def _reverse(node: Node, cotangents: dict[int, Node], wanted: Sequence[bool]) -> list[Node | None]:
     loop = node.attributes
-    active, varying = _spread(loop, (k for k, is_wanted in enumerate(wanted) if is_wanted), _differentiable)
+    active, varying = _spread(loop, (k for k, is_wanted in enumerate(wanted) if is_wanted), engine.differentiable)
     carried, sliced, invariant = _sections(loop, _receiving(loop, active, cotangents))
     if not (carried or sliced or invariant):
         return []
