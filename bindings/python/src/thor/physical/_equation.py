@@ -364,7 +364,7 @@ class FusedEquation:
 def _output_tensor(
     name: str, result: Value, placement: Placement, given: PhysicalTensor | None, requested: Shape | None
 ) -> PhysicalTensor:
-    for shape in filter(None, (requested, given and given.dimensions)):
+    for shape in filter(None, (requested, None if given is None else tuple(given.dimensions))):
         if not differ_by_unit_axes(shape, result.shape):
             raise RuntimeError(f"Output tensor dimensions are incompatible: {name} is {result}, not {list(shape)}.")
     if given is not None and given.dtype is not result.dtype:

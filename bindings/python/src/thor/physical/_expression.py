@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from thor.physical._arguments import instance, optional
 from thor.physical._data_types import DataType
@@ -30,7 +30,7 @@ def _operator(kind: str, is_reflected: bool = False, **attributes: Any) -> Calla
     def method(self: Expression, other: Any) -> Any:
         if not isinstance(other, (Symbolic, numbers.Real)):
             return NotImplemented
-        return apply(kind, *((other, self) if is_reflected else (self, other)), **attributes)  # type: ignore[arg-type]
+        return apply(kind, *((other, self) if is_reflected else (self, other)), **attributes)
 
     return method
 
@@ -53,7 +53,13 @@ def _finding_indices(op: ScanOp) -> ScanOp:
     return ScanOp[f"arg_{op.name}"]
 
 
-class Expression(Symbolic):
+class _HasStaticFunctions(type):
+    if TYPE_CHECKING:  # A type checker cannot see them being added.
+
+        def __getattr__(cls, name: str) -> Callable[..., Any]: ...
+
+
+class Expression(Symbolic, metaclass=_HasStaticFunctions):
     """An immutable formula over named inputs, with no shape or dtype until it is stamped."""
 
     __slots__ = ()
@@ -71,7 +77,7 @@ class Expression(Symbolic):
     __matmul__, __rmatmul__ = _operators("matmul", transpose_a=False, transpose_b=False)
     __and__, __rand__ = _operators("logical_and")
     __or__, __ror__ = _operators("logical_or")
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")  # type: ignore[assignment]
+    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
     __lt__, __le__ = _operator("less_than"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater_than"), _operator("greater_equal")
 

@@ -19,7 +19,7 @@ from thor.physical._builder import Builder
 from thor.physical._data_types import DataType, storage_of, stored
 from thor.physical._operations.values import Value, loaded
 from thor.physical._tensor import PhysicalTensor, address_of, device_of
-from thor.physical._terms import Term
+from thor.physical._terms import Term, walk
 
 
 class DeviceScalar(NamedTuple):
@@ -86,7 +86,8 @@ class Graph:
             self.slots[source] = name
             inputs[name] = loaded(nodes.reshape(nodes.read(source, FLOAT32), (1,)), DataType.fp32, is_weak=True)
         builder = Builder(inputs)
-        self.results = builder.build(roots)
+        with marks.differentiations(sum(term.op == "gradient" for term in walk(roots))):
+            self.results = builder.build(roots)
         self.flops = builder.flops
 
     def store(self, result: Value, tensor: PhysicalTensor, accumulates: bool) -> tuple[Node, Node]:

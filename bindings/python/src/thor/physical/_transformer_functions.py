@@ -124,5 +124,5 @@ def _rotary_position_embedding(
     return apply("rope", input, **attributes)
 
 
-for _alias, _function in {"attention": _scaled_dot_product_attention, "rope": _rotary_position_embedding}.items():
-    setattr(Expression, _alias, staticmethod(_function))
+for _alias, _name in {"attention": "scaled_dot_product_attention", "rope": "rotary_position_embedding"}.items():
+    setattr(Expression, _alias, vars(Expression)[_name])

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import enum
+import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -92,7 +94,8 @@ def _attention(
     if any(len(x.shape) != 4 for x in (q, k, v)):
         raise RuntimeError(f"needs operands of rank 4, not {q}, {k} and {v}.")
     *layouts_in, layout_out = layouts
-    query, key, value = (_heads_first(factor(x), layout) for x, layout in zip((q, k, v), layouts_in, strict=True))
+    working = FLOAT32 if dtype in FP8 else storage_of(dtype)
+    query, key, value = map(_heads_first, [factor(x).astype(working) for x in (q, k, v)], layouts_in)
     (batch, heads, queries, _), keys = query.shape, key.shape[2]
     rows, columns = Tensor(nodes.iota(queries))[:, None], Tensor(nodes.iota(keys))
     row_count, column_count = _lengths(query_lengths, batch, queries), _lengths(key_lengths, batch, keys)
@@ -102,20 +105,16 @@ def _attention(
     conditions = [ahead <= right] * (mask_kind != "none") + [ahead > -left] * (left > 0)
     if query_lengths is not None:
         conditions += [rows < row_count, columns < column_count]
-    mask = None
-    for condition in conditions:
-        mask = condition if mask is None else mask & condition
-    sees_any = (
-        None if mask is None or (mask_kind, query_lengths) == ("causal_top_left", None) else mask.any(-1, keepdims=True)
-    )
-
+    mask = functools.reduce(operator.and_, conditions) if conditions else None
     biases = [] if given is None else [given.data]
     if alibi:
         biases.append(_alibi_slopes(heads) * ahead.astype(FLOAT32))
-    result = nn.attention(
-        *(x if dtype in FP8 else x.astype(storage_of(dtype)) for x in (query, key, value)),
-        mask if sees_any is None else mask | ~sees_any,
-        bias=sum(biases[1:], biases[0]) if biases else None,
-        scale=scale,
-    ).astype(FLOAT32)
-    return Value(_heads_first(result if sees_any is None else np.where(sees_any, result, 0), layout_out), dtype)
+
+    def attend(allowed: Any) -> Any:
+        bias = functools.reduce(operator.add, biases) if biases else None
+        return nn.attention(query, key, value, allowed, bias=bias, scale=scale).astype(FLOAT32)
+
+    if mask is None or (mask_kind == "causal_top_left" and query_lengths is None):
+        return Value(_heads_first(attend(mask), layout_out), dtype)
+    sees_any = mask.any(-1, keepdims=True)
+    return Value(_heads_first(np.where(sees_any, attend(mask | ~sees_any), 0), layout_out), dtype)
