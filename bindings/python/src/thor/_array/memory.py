@@ -16,6 +16,7 @@ from thor._graph import node as nodes
 from thor._graph import strides as layout
 from thor._graph import transfer
 from thor._graph.evaluation import evaluate
+from thor._graph.extent import Extent, refuse
 from thor._graph.lowering import Output
 from thor._graph.node import Memory, Node, Source
 
@@ -150,6 +151,11 @@ def _viewed_as(memory: Memory, tensor: Storage, writeable: bool) -> Memory:
 def _unknown_value(tensor: Storage, purpose: str, advice: str) -> TracingError:
     if context.trace is None:
         return escaped_error(tensor)
+    graph = nodes.reachable([tensor._read()])
+    leaves = [node.attributes for node in graph if node.op in ("input", "parameter") and node.varying]
+    sizes = [*(getattr(leaf, "size", None) for leaf in leaves), *(extent for node in graph for extent in node.shape)]
+    if all(type(leaf) is nodes.SizeSource for leaf in leaves) and Extent in map(type, sizes):
+        refuse(purpose, *sizes)
     frame, _ = user_frame()
     return TracingError(
         f"{purpose} needs the value of a traced array, {describe(tensor)}, which is not known until the function runs "

@@ -20,7 +20,7 @@ from thor._export.vocabulary import NodeList
 from thor._graph import node as nodes
 from thor._graph import strides as layout
 from thor._graph import transfer
-from thor._graph.extent import Extent
+from thor._graph.extent import Extent, formula
 from thor._graph.node import Node, SizeSource
 from thor._jit import Tracer
 from thor._spec import Spec
@@ -110,7 +110,7 @@ class _Capture(Recording):
 
     def _encode_result(self, value: Any) -> Json | None:
         if type(value) is Extent:
-            return {"size": schema.encode_size(value)}
+            return {"size": formula(value)}
         if type(value) is not Tensor:
             return None
         for number, argument in enumerate(self._inputs):
@@ -125,7 +125,7 @@ class _Capture(Recording):
         if source in self._inputs:
             return {"op": "input", "number": self._inputs.index(source)}
         if type(source) is SizeSource:
-            return {"op": "size", "value": schema.encode_size(source.size)}
+            return {"op": "size", "value": formula(source.size)}
         array = transfer.to_host(source.array if source in self.trace.arguments else source.read())
         order = list(layout.copy_order(array.shape, array.strides, array.itemsize))
         elements = np.asarray(array.transpose(order), node.dtype)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 from thor import _dtypes, _thor
 from thor._dtypes import DType
 from thor._graph import extent
-from thor._graph.extent import Atom, Extent, Size
+from thor._graph.extent import Size
 from thor._graph.node import Shape
 
 Json: TypeAlias = Any
@@ -103,20 +103,5 @@ def shape(value: Json, sizes: Sizes) -> Shape:
     return tuple([size(entry, sizes) for entry in items(value)])
 
 
-def encode_size(value: Size) -> Json:
-    if type(value) is not Extent:
-        return operator.index(value)
-    terms = [[factor] * (factor != 1 or not atoms) + [*map(_encode_atom, atoms)] for atoms, factor in value.terms]
-    return _joined("+", [_joined("*", factors) for factors in terms])
-
-
 def encode_shape(value: Shape) -> Json:
-    return list(map(encode_size, value))
-
-
-def _encode_atom(atom: Atom) -> Json:
-    return atom.text if atom.operator is None else [atom.operator, encode_size(atom.left), encode_size(atom.right)]
-
-
-def _joined(symbol: str, operands: list[Json]) -> Json:
-    return operands[0] if len(operands) == 1 else [symbol, *operands]
+    return list(map(extent.formula, value))

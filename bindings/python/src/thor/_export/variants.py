@@ -23,15 +23,16 @@ _LARGEST_BITS = 42
 _BASES = (1, 67, 1024)
 _GRANULES = (1, 1, 1, 2, 3, 4, 6, 8, 12, 16, 32, 48, 64, 128, 256, 1024)
 #: For each dimension, how many random sizes in a row must find nothing.
-_PATIENCE = 300
+_PATIENCE = 200
+#: Tries for one random point that has not been seen, and at which the program runs.
+_DRAWS = 20
 
 
 def find_sources(count: int, probe: Probe) -> set[str]:
     """`count` is the number of dimensions."""
-    search = _Search(probe)
     if count == 0:
-        search.visit(())
-        return search.sources
+        return set(probe(()) or ())
+    search = _Search(probe)
     limits = [0] * count
     for axis, base in itertools.product(range(count), _BASES):
         limits[axis] = max(limits[axis], search.sweep((base,) * count, axis))
@@ -43,27 +44,30 @@ def find_sources(count: int, probe: Probe) -> set[str]:
                 search.visit(point)
         else:
             quiet += 1
-            search.visit(tuple(_random_size(generator, limit) for limit in limits))
-    return search.sources
+            draws = (tuple(_random_size(generator, limit) for limit in limits) for _ in range(_DRAWS))
+            next(filter(search.is_fresh_and_runs, draws), None)
+    return set(search.sources)
 
 
 class _Search:
     def __init__(self, probe: Probe) -> None:
-        self.sources: set[str] = set()
+        self.sources: dict[str, int] = {}  #: With a number for each.
         self.finds: list[Point] = []  #: Points that gave a new source, and whose neighbours are yet to be seen.
         self._probe = probe
-        #: Sets of hashes, which take less room than the sources.
         self._outcomes: dict[Point, frozenset[int] | None] = {}
-        self._bisected: set[tuple[int, frozenset[int]]] = set()
+        self._bisected: set[tuple[Point, int, int]] = set()
 
     def visit(self, point: Point) -> frozenset[int] | None:
         if point not in self._outcomes:
             sources = self._probe(point)
-            self._outcomes[point] = None if sources is None else frozenset(map(hash, sources))
-            if sources is not None and not sources <= self.sources:
-                self.sources |= sources
+            if sources and not sources <= self.sources.keys():
                 self.finds.append(point)
+            numbers = [self.sources.setdefault(source, len(self.sources)) for source in sorted(sources or ())]
+            self._outcomes[point] = None if sources is None else frozenset(numbers)
         return self._outcomes[point]
+
+    def is_fresh_and_runs(self, point: Point) -> bool:
+        return point not in self._outcomes and self.visit(point) is not None
 
     def sweep(self, base: Point, axis: int) -> int:
         """Returns the power of two beyond which this dimension cannot run."""
@@ -78,19 +82,21 @@ class _Search:
         return limit
 
     def _bisect(self, base: Point, axis: int, low: int, high: int) -> None:
-        """Two thresholds that lie close together have a kernel between them. Each kind of change is followed once."""
-        first, last = (self.visit(_moved(base, axis, size)) for size in (low, high))
-        if first is None or last is None or first == last or (axis, first ^ last) in self._bisected:
-            return
-        self._bisected.add((axis, first ^ last))
+        """Finds where each kernel of `low` is dropped, since two thresholds close together have another between them."""
+        pending = [low]
+        while pending:
+            start = pending.pop()
+            first, last = (self.visit(_moved(base, axis, size)) for size in (start, high))
+            for kernel in sorted(first - last if first and last else ()):
+                if (base, axis, kernel) not in self._bisected:
+                    self._bisected.add((base, axis, kernel))
+                    pending.append(self._end_of(kernel, base, axis, start, high))
+
+    def _end_of(self, kernel: int, base: Point, axis: int, low: int, high: int) -> int:
         while high - low > 1:
             middle = (low + high) // 2
-            between = self.visit(_moved(base, axis, middle))
-            if between not in (first, last):
-                self._bisect(base, axis, low, middle)
-                self._bisect(base, axis, middle, high)
-                return
-            low, high = (middle, high) if between == first else (low, middle)
+            low, high = (middle, high) if kernel in (self.visit(_moved(base, axis, middle)) or ()) else (low, middle)
+        return high
 
 
 def _moved(point: Point, axis: int, size: int) -> Point:

@@ -16,6 +16,7 @@ from thor._export import schema
 from thor._export.schema import Json, Sizes
 from thor._graph import calls
 from thor._graph.calls import Body, Branch, Host, Loop
+from thor._graph.extent import formula
 from thor._graph.node import FIXED, INDEXED, Node
 
 # fmt: off
@@ -99,6 +100,13 @@ def _decode_body(value: Json, sizes: Sizes) -> Body:
     return Body(parameters, [schema.earlier(number, made) for number in schema.items(results)])
 
 
+def _decode_options(value: Json, sizes: Sizes) -> str:
+    def bound(member: Json) -> Any:
+        return schema.size(member["formula"], sizes) if member.keys() == {"formula"} else member
+
+    return calls.options_text(json.loads(json.dumps(schema.table(value)), object_hook=bound))
+
+
 def _host_name(value: Json) -> str:
     calls.find_host_function(schema.text(value))
     return schema.text(value)
@@ -106,14 +114,14 @@ def _host_name(value: Json) -> str:
 
 _INTEGER = Codec(int, lambda value, _: schema.integer(value))
 _FLAG = Codec(bool, lambda value, _: schema.flag(value))
-_SIZE = Codec(schema.encode_size, schema.size)
+_SIZE = Codec(formula, schema.size)
 _SIZES = Codec(schema.encode_shape, schema.shape)
 _AXES = _list_of(_INTEGER)
 _PICKED_AXES = _list_of(_or_null(_INTEGER, INDEXED))
 _BITS = Codec(hex, lambda value, _: int(schema.text(value), 16))
 _BODY = Codec(_encode_body, _decode_body)
 _TYPE = _record(shape=_SIZES, dtype=Codec(lambda dtype: dtype.name, lambda value, _: schema.dtype(value)))
-_OPTIONS = Codec(json.loads, lambda value, _: json.dumps(schema.table(value), sort_keys=True))
+_OPTIONS = Codec(json.loads, _decode_options)
 _COMBINERS = ("sum", "prod", "max", "min")
 
 
@@ -136,7 +144,7 @@ OPERATIONS = {
     "gather": Operation("gather", {"axes": _PICKED_AXES}),
     "scatter": Operation("scatter", {"axes": _PICKED_AXES, "combine": _or_null(_one_of(*_COMBINERS))}),
     "reduce": Operation("reduce", {"kind": _one_of(*_COMBINERS, "argmax", "argmin"), "axes": _AXES}),
-    "cumulate": Operation("scan", {"kind": _one_of("sum", "prod"), "axis": _INTEGER}),
+    "cumulate": Operation("scan", {"kind": _one_of(*_COMBINERS), "axis": _INTEGER}),
     "sort": Operation("sort", {"axis": _INTEGER, "descending": _FLAG, "positions": _FLAG}),
     "contract": Operation("contract", {"left_axes": _AXES, "right_axes": _AXES}),
     "convolve": Operation(

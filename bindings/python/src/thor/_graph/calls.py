@@ -16,7 +16,7 @@ import numpy as np
 from thor._dtypes import BOOL, INT64, Array, DType
 from thor._graph import attention
 from thor._graph import node as nodes
-from thor._graph.extent import typical
+from thor._graph.extent import formula, typical
 from thor._graph.node import Node, Shape
 
 Type: TypeAlias = tuple[Shape, DType]
@@ -168,7 +168,12 @@ def host_function(name: str) -> Callable[[Function], Function]:
 def host(name: str, operands: Sequence[Node], results: Sequence[Type], **options: Any) -> list[Node]:
     """A step that calls a registered function on the host. `options` must suit JSON, so tuples arrive as lists."""
     types = tuple((tuple(shape), dtype) for shape, dtype in results)
-    return call("host", operands, Host(name, json.dumps(options, sort_keys=True), types))
+    return call("host", operands, Host(name, options_text(options), types))
+
+
+def options_text(options: dict[str, Any]) -> str:
+    """An option that depends on a named dimension is a formula, until a loaded program gives it a value."""
+    return json.dumps(options, sort_keys=True, default=lambda size: {"formula": formula(size)})
 
 
 def find_host_function(name: str) -> Callable[..., Any]:

@@ -35,9 +35,9 @@ class Atom:
 
 def _arithmetic(on_sizes: Method | None, on_floats: Method) -> tuple[Method, Method]:
     def combine(first: Any, second: Any) -> Any:
-        if on_sizes is not None and is_size(first) and is_size(second):
+        if on_sizes is not None and _is_size(first) and _is_size(second):
             return on_sizes(first, second)
-        if all(is_size(x) or x.__class__ is float for x in (first, second)):
+        if all(_is_size(x) or x.__class__ is float for x in (first, second)):
             return on_floats(*(IMPLEMENTATIONS[Extent](x) if type(x) is Extent else x for x in (first, second)))
         return NotImplemented
 
@@ -50,10 +50,10 @@ def _ordering(symbol: str, sign: int, margin: int) -> Method:
     def compare(self: Extent, other: Any) -> Any:
         if other.__class__ is float:
             return _ordering_with_float(self, symbol, sign, other)
-        if not is_size(other):
+        if not _is_size(other):
             return NotImplemented
         slack = sign * (self - other) - margin
-        if (holds := least(slack) >= 0) or least(-slack) > 0:
+        if (holds := _least(slack) >= 0) or _least(-slack) > 0:
             return holds
         return refuse(f"`{self} {symbol} {other}`", self, other)
 
@@ -61,7 +61,7 @@ def _ordering(symbol: str, sign: int, margin: int) -> Method:
 
 
 def _ordering_with_float(extent: Extent, symbol: str, sign: int, number: float) -> bool:
-    if least(extent) > number or number == math.inf:
+    if _least(extent) > number or number == math.inf:
         return (number == math.inf) == (sign < 0)
     return refuse(f"`{extent} {symbol} {number}`", extent)
 
@@ -86,7 +86,7 @@ class Extent:
     def __class__(self) -> type:
         return int  # For `isinstance`.
 
-    __add__, __radd__ = _arithmetic(lambda a, b: _sum([*terms_of(a), *terms_of(b)]), operator.add)
+    __add__, __radd__ = _arithmetic(lambda a, b: _sum([*_terms_of(a), *_terms_of(b)]), operator.add)
     __sub__, __rsub__ = _arithmetic(lambda a, b: a + -b, operator.sub)
     __mul__, __rmul__ = _arithmetic(lambda a, b: _product(a, b), operator.mul)
     __floordiv__, __rfloordiv__ = _arithmetic(lambda a, b: _quotient(a, b), operator.floordiv)
@@ -104,6 +104,11 @@ class Extent:
     __lshift__ = __rshift__ = __and__ = __or__ = __xor__ = _needing_value("A bitwise operator")
     __rlshift__ = __rrshift__ = __rand__ = __ror__ = __rxor__ = __lshift__
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not callable(getattr(int, name, None)):
+            raise AttributeError(f"'int' object has no attribute '{name}'")
+        refuse(f"int.{name}", self)
+
     def __neg__(self) -> Extent:
         return Extent(tuple((monomial, -factor) for monomial, factor in self.terms))
 
@@ -114,10 +119,10 @@ class Extent:
         return 2 * maximum(self, 0) - self
 
     def __eq__(self, other: object) -> Any:
-        return self._equals(other) if is_size(other) or other.__class__ is float else NotImplemented
+        return self._equals(other) if _is_size(other) or other.__class__ is float else NotImplemented
 
     def __ne__(self, other: object) -> Any:
-        return not self._equals(other) if is_size(other) or other.__class__ is float else NotImplemented
+        return not self._equals(other) if _is_size(other) or other.__class__ is float else NotImplemented
 
     def __bool__(self) -> bool:
         return not self._equals(0)
@@ -127,7 +132,7 @@ class Extent:
             return True
         if is_internal(sys._getframe(2).f_code):
             return False
-        if is_size(other) and (least(self - other) > 0 or least(other - self) > 0):
+        if _is_size(other) and (_least(self - other) > 0 or _least(other - self) > 0):
             return False
         return refuse(f"`{self} == {other}`", self, other)
 
@@ -150,7 +155,7 @@ def named(name: str) -> Extent:
     return _of_atom(Atom(name))
 
 
-def is_size(value: Any) -> bool:
+def _is_size(value: Any) -> bool:
     return type(value) in (Extent, int, bool)
 
 
@@ -159,19 +164,34 @@ def as_size(value: Any) -> Size:
     return value if type(value) is Extent else operator.index(value)
 
 
-def terms_of(size: Size) -> tuple[tuple[Monomial, int], ...]:
+def _terms_of(size: Size) -> tuple[tuple[Monomial, int], ...]:
     return size.terms if type(size) is Extent else (((), int(size)),)
 
 
-def names_in(size: Size) -> set[str]:
+def _names_in(size: Size) -> set[str]:
     atoms = _atoms(size)
     return {atom.text for atom in atoms if atom.operator is None}.union(
-        *(names_in(part) for atom in atoms for part in (atom.left, atom.right))
+        *(_names_in(part) for atom in atoms for part in (atom.left, atom.right))
     )
 
 
+def formula(size: Size) -> Any:
+    """As a file holds it: an integer, a name, or a list of an operator and its operands."""
+    if type(size) is not Extent:
+        return operator.index(size)
+
+    def of_atom(atom: Atom) -> Any:
+        return atom.text if atom.operator is None else [atom.operator, formula(atom.left), formula(atom.right)]
+
+    def joined(symbol: str, operands: list[Any]) -> Any:
+        return operands[0] if len(operands) == 1 else [symbol, *operands]
+
+    terms = [[factor] * (factor != 1 or not atoms) + [*map(of_atom, atoms)] for atoms, factor in size.terms]
+    return joined("+", [joined("*", factors) for factors in terms])
+
+
 def refuse(purpose: str, *sizes: Any) -> NoReturn:
-    names = sorted(set().union(*(names_in(size) for size in sizes if type(size) is Extent)))
+    names = sorted(set().union(*(_names_in(size) for size in sizes if type(size) is Extent)))
     frame, _ = user_frame()
     raise TracingError(
         f"{purpose} needs the value of the named dimension {' and '.join(map(repr, names))}, which may be any size "
@@ -196,7 +216,7 @@ def typical(size: Size) -> int:
 def maximum(first: Size, second: Size) -> Size:
     """It has one form for each value that slices give, so that `x[2:]` and `x[:-2]` have one shape."""
     excess = first - second
-    if (is_first := least(excess) >= 0) or least(-excess) >= 0:
+    if (is_first := _least(excess) >= 0) or _least(-excess) >= 0:
         return first if is_first else second
     if excess.terms[-1][1] < 0:
         return maximum(second, first)
@@ -229,7 +249,7 @@ def positions_of(part: slice, length: Size) -> tuple[Size, Size, int]:
     return high - 1 if shift else low, maximum((high - low + abs(step) - 1) // abs(step), 0), step
 
 
-def least(size: Size) -> float:
+def _least(size: Size) -> float:
     """A bound below its value at every size from 1 up."""
     if type(size) is not Extent:
         return size  # type: ignore[no-any-return]
@@ -239,7 +259,7 @@ def least(size: Size) -> float:
 
 def _least_of_polynomial(size: Extent) -> float:
     shifted = sum(factor * math.prod(_of_atom(atom) + 1 for atom in monomial) for monomial, factor in size.terms)
-    terms = dict(terms_of(shifted))  # Now each dimension runs from 0 up.
+    terms = dict(_terms_of(shifted))  # Now each dimension runs from 0 up.
     constant = terms.pop((), 0)
     return constant if all(factor > 0 for factor in terms.values()) else -math.inf
 
@@ -248,20 +268,22 @@ def _least_without(size: Extent, atom: Atom) -> float:
     """Writes `size` as `weight * atom + rest`, and puts a bound of `atom` in its place."""
     weight = _sum((_divided(monomial, (atom,)), factor) for monomial, factor in size.terms if atom in monomial)
     rest = size - weight * _of_atom(atom)
-    rises = least(weight) >= 0
+    rises = _least(weight) >= 0
     if atom.operator == "max":
-        return (max if rises else min)(least(rest), least(weight * atom.left + rest))
-    if not rises and least(-weight) < 0:
+        return (max if rises else min)(_least(rest), _least(weight * atom.left + rest))
+    if not rises and _least(-weight) < 0:
         return -math.inf
     if type(atom.right) is Extent:
-        is_bounded = least(atom.left) >= 0 and least(atom.right) >= 0
-        return least(rest if rises else weight * atom.left + rest) if is_bounded else -math.inf
-    scaled = least(weight * (atom.left - (atom.right - 1) * rises) + atom.right * rest)
+        if _least(atom.right) > 0 and (multiple := _exact_quotient(weight, atom.right)) is not None:  # As in `%`.
+            return _least(multiple * (atom.left - (atom.right - 1) * rises) + rest)
+        is_bounded = _least(atom.left) >= 0 and _least(atom.right) >= 0
+        return _least(rest if rises else weight * atom.left + rest) if is_bounded else -math.inf
+    scaled = _least(weight * (atom.left - (atom.right - 1) * rises) + atom.right * rest)
     return scaled if scaled == -math.inf else -(-scaled // atom.right)  # type: ignore[no-any-return]
 
 
 def _atoms(size: Size) -> list[Atom]:
-    return sorted({atom for monomial, _ in terms_of(size) for atom in monomial})
+    return sorted({atom for monomial, _ in _terms_of(size) for atom in monomial})
 
 
 def _of_atom(atom: Atom) -> Extent:
@@ -278,7 +300,7 @@ def _sum(terms: Iterable[tuple[Any, int]]) -> Size:
 
 
 def _product(first: Size, second: Size) -> Size:
-    return _sum((tuple(sorted(a + b)), x * y) for a, x in terms_of(first) for b, y in terms_of(second))
+    return _sum((tuple(sorted(a + b)), x * y) for a, x in _terms_of(first) for b, y in _terms_of(second))
 
 
 def _power(base: Size, exponent: Size) -> Size:

@@ -71,7 +71,9 @@ def _border(x: Any, axis: int, width: int, after: bool, mode: str, option: Any) 
         side = tensor(0 if mode == "empty" else option, "pad")
     elif x.shape[axis] == 0:
         raise ValueError(f"pad: cannot extend the empty axis {axis} of {describe(x)} with mode '{mode}'.")
-    elif mode in ("edge", "wrap") or (mode in ("reflect", "symmetric") and option != "odd"):
+    elif mode == "edge":
+        side = part(x, axis, -1, None) if after else part(x, axis, 0, 1)
+    elif mode == "wrap" or (mode in ("reflect", "symmetric") and option != "odd"):
         side = _copied(x, axis, width, after, mode)
     elif after:
         side = _continued(x, axis, width, mode, option)

@@ -132,7 +132,7 @@ def _reduceat(ufunc: Any, array: Any, indices: Any, axis: int = 0, dtype: Any = 
     length = blocks.shape[-1]
     total = blocks.take(bounded(starts, length), -1)
     low, high = starts + 1, xp.append(starts, length)[1:]
-    while blocks.shape[-1]:
+    while blocks.shape[-1] > 0:
         for is_odd, position in ((low & 1, low), (high & 1, high - 1)):
             block = blocks.take(position, -1, mode="clip")
             total = xp.where((is_odd == 1) & (low < high), function(total, block), total)

@@ -62,7 +62,8 @@ def _batch_and_groups(query: Tensor, key: Tensor, value: Tensor) -> tuple[Shape,
     if key.shape[-2] != value.shape[-2]:
         raise ValueError(f"{given}, but key and value must have as many tokens.")
     shared, groups = convert.broadcast_shapes([key.shape[:-2], value.shape[:-2]]), 1
-    if shared and query.ndim > 2 and 1 < shared[-1] < query.shape[-3] and query.shape[-3] % shared[-1] == 0:
+    differ = shared and query.ndim > 2 and shared[-1] not in (0, 1, query.shape[-3]) and query.shape[-3] != 0
+    if shared and differ and query.shape[-3] % shared[-1] == 0:
         shared, groups = (*shared[:-1], query.shape[-3]), query.shape[-3] // shared[-1]
     batch = None if shared is None else convert.broadcast_shapes([query.shape[:-2], shared])
     if batch is None:
