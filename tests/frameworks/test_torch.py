@@ -24,8 +24,8 @@ def test_torch_tensors_go_in_and_come_out():
         doubled = thor.jit(lambda x: x + x)(torch.ones(3, dtype=dtype))
         for result in (doubled, torch.from_dlpack(thor.asarray(doubled))):
             assert (result.dtype, result.float().tolist()) == (dtype, [2, 2, 2])
-    with pytest.raises(TypeError, match="detach"):
-        thor.jit(lambda x: x * 2)(torch.ones(3, requires_grad=True))
+    with pytest.raises((TypeError, RuntimeError), match="detach"):
+        thor.asarray(torch.ones(3, requires_grad=True))
 
 
 def test_a_lazily_conjugated_tensor_is_read_as_its_value():

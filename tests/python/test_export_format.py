@@ -12,7 +12,7 @@ from support import stored_programs
 import thor
 from thor import _nest
 from thor._export import container, vocabulary
-from thor._graph import calls, lowering
+from thor._graph import lowering
 from thor._testing import interpreted
 
 FILES = Path(__file__).parent / "files"
@@ -37,9 +37,9 @@ def test_a_file_of_each_version_still_runs(version):
 
 
 def test_every_node_has_a_stored_form():
-    structural = {"input", "view", "reshape", "attention", "to_pairs", "from_pairs", "logsumexp", "transient", "chain"}
-    ops = (thor._thor.Op.__members__.keys() - structural) | lowering._RULES.keys() | calls.CALLS
-    assert ops - vocabulary.NAMES.keys() - vocabulary.TRANSPARENT - {"parameter"} == set()
+    of_the_library = {"input", "to_pairs", "from_pairs", "chain"}
+    ops = (thor._thor.Op.__members__.keys() - of_the_library) | lowering._RULES.keys()
+    assert ops - vocabulary.NAMES.keys() - vocabulary.TRANSPARENT == set()
 
 
 def test_the_manual_lists_every_stored_operation_and_member():

@@ -83,7 +83,9 @@ def test_gradients_attention_and_convolutions_take_named_dimensions(path, rng):
     def loss(x):
         mixed = thor.nn.conv(x.mT, weight, stride=2, padding=1).mT
         noise = thor.random.uniform(thor.random.key(0), mixed.shape)
-        return (thor.nn.attention(mixed, mixed, mixed + noise, causal=True)[:, ::2] ** 2).mean()
+        return (thor.nn.attention(mixed, mixed, mixed + noise, causal=True)[:, ::2] ** 2).mean() + (
+            x[:, 1:] * x[:, :-1]
+        ).sum()
 
     thor.export(thor.value_and_grad(loss), thor.spec(("batch", "tokens", 4), "float64"), path=path, targets=())
     for shape in [(1, 1, 4), (2, 7, 4)]:

@@ -34,6 +34,7 @@ def everything(x, extra, rate, activation):
         "windows": (thor.nn.conv(x.T[None], TABLE.T[:, :, None]), thor.nn.max_pool(x[None], 2)),
         "flow": (thor.cond(x[0, 0] > 0, lambda: x + 1, lambda: x * 2), last, running),
         "waves": (extra["wave"] * 1j, np.fft.rfft(x, axis=0)),
+        "gradient": thor.grad(lambda q: thor.nn.attention(q, TABLE, TABLE).sum())(TABLE * rate),
         "plain": (2 * n + 1, None, 1.5, extra["count"]),
     }
 

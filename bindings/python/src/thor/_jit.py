@@ -184,7 +184,8 @@ def _call_method(jitted: _thor.Jitted, /, *args: Any, **kwargs: Any) -> Any:
     if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
         from thor._torch_calls import compiled
 
-        return compiled.call(compiled.number_of(jitted), args, kwargs)
+        compiled.remember(jitted)
+        return compiled.call(id(jitted), args, kwargs)
     return jitted(*args, **kwargs)
 
 

@@ -135,7 +135,7 @@ class Operation(NamedTuple):
 #: By stored name.
 OPERATIONS = {
     **{name: Operation(name, {}) for name in (*ELEMENTWISE, "iota", "astype", "bitcast", "reshape", "complex")},
-    **{name: Operation(name, {}) for name in ("stop_gradient", "differentiate_as")},
+    **{name: Operation(name, {}) for name in ("stop_gradient", "differentiate_as", "transient")},
     "constant": Operation("constant", {"bits": _BITS}),
     "part": Operation("part", {"imaginary": Codec(bool, lambda value, _: int(schema.flag(value)))}),
     "view": Operation("affine_view", {"axes": _list_of(_record(offset=_SIZE, steps=_SIZES))}),
@@ -147,6 +147,8 @@ OPERATIONS = {
     "cumulate": Operation("scan", {"kind": _one_of(*_COMBINERS), "axis": _INTEGER}),
     "sort": Operation("sort", {"axis": _INTEGER, "descending": _FLAG, "positions": _FLAG}),
     "contract": Operation("contract", {"left_axes": _AXES, "right_axes": _AXES}),
+    "attention": Operation("attention", {"left_axes": _AXES, "right_axes": _AXES}),
+    "log_sum_exp": Operation("log_sum_exp", {"left_axes": _AXES, "right_axes": _AXES, "term": _INTEGER}),
     "convolve": Operation(
         "convolve", {"strides": _SIZES, "before": _SIZES, "after": _SIZES, "dilations": _SIZES, "groups": _SIZE}
     ),

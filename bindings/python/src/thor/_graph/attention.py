@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from thor import _dtypes
 from thor._graph import node as nodes
+from thor._graph.extent import typical
 from thor._graph.node import Node, Shape
 from thor._thor import Op
 
@@ -54,7 +55,7 @@ def scores_behind(candidates: Iterable[Node]) -> set[Node]:
         while pending:
             for node in set(pending.pop().operands) - found:
                 moves_on = node.op in _ELEMENTWISE or node.op in ("view", "reshape")
-                if (moves_on or node.op == "contract") and math.prod(node.shape) >= math.prod(root.shape):
+                if (moves_on or node.op == "contract") and typical(math.prod(node.shape) - math.prod(root.shape)) >= 0:
                     found.add(node)
                     pending += [node] * moves_on
     return found

@@ -44,9 +44,9 @@ _operators: dict[str, _Operator] = {}
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def number_of(function: _thor.Jitted) -> int:
+def remember(function: _thor.Jitted) -> None:
+    """Dynamo runs this while it traces. `call` can then take a number, which a graph can hold."""
     _functions[id(function)] = function
-    return id(function)
 
 
 @torch._dynamo.nonstrict_trace  # type: ignore[untyped-decorator]

@@ -17,7 +17,7 @@ from thor import _exchange, _foreign
 from thor._array.tensor import Tensor
 from thor._dtypes import is_complex, is_float
 from thor._errors import describe, unsupported
-from thor._graph import calls
+from thor._graph import attention, calls
 from thor._graph import node as nodes
 from thor._graph.node import Node
 from thor._graph.replay import replay
@@ -29,7 +29,7 @@ from thor._transforms import engine
 from thor._transforms.terms import added, or_zeros
 
 #: The forward program keeps these values. The backward one computes the rest again, inside its kernels.
-_DEAR = frozenset({"attention", "contract", "convolve", "logsumexp", "reduce", "result", "scan", "scatter", "sort"})
+_DEAR = frozenset({"attention", "contract", "convolve", "log_sum_exp", "reduce", "result", "scan", "scatter", "sort"})
 
 
 def attach(results: Results, arguments: Sequence[Argument], tracer: Tracer) -> None:
@@ -135,11 +135,16 @@ class _Backward:
         def is_argument(node: Node) -> bool:
             return isinstance(node.attributes, Argument)
 
+        everything = nodes.reachable(gradients)
+        scores = attention.scores_behind(everything)
+
         def is_kept(node: Node) -> bool:
-            return is_argument(node) or (node.serial < start and node.varying and node.op in _DEAR)
+            # The rules of attention make this node, but it comes out of the forward kernel.
+            made = max(x.serial for x in node.operands) if node.op == "log_sum_exp" else node.serial
+            return is_argument(node) or (made < start and node.varying and node.op in _DEAR and node not in scores)
 
         kept = list(filter(is_kept, calls._reachable_until(gradients, is_kept)))
-        arguments = list(filter(is_argument, nodes.reachable(gradients)))
+        arguments = list(filter(is_argument, everything))
         self.saved = list(dict.fromkeys([*arguments, *kept]))
 
         def program(read: list[Node]) -> Callable[[Any, Any], Any]:

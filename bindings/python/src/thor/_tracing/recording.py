@@ -14,6 +14,7 @@ from thor._array.memory import escaped_error
 from thor._array.stand_in import original
 from thor._array.tensor import Tensor
 from thor._errors import describe
+from thor._graph import marks
 from thor._graph.lowering import Lowered
 from thor._graph.node import common_gpu, reachable
 from thor._spec import Spec
@@ -90,11 +91,7 @@ class Recording:
         self._usual_gpu = model.node.gpu if model else None
 
     def invoke(self, args: Any, kwargs: Any) -> Any:
-        if not any(_exchange.needs_gradient(argument.origin) for argument in self.trace.arguments):
-            return self.captures.function(*args, **kwargs)
-        from thor._transforms.custom import differentiating
-
-        with differentiating(1):
+        with marks.differentiations(any(_exchange.needs_gradient(argument.origin) for argument in self.trace.arguments)):
             return self.captures.function(*args, **kwargs)
 
     @property

@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 
 from thor._graph import node as nodes
+from thor._graph.extent import typical
 from thor._graph.node import Node, Shape
 from thor._graph.term import Term, where
 from thor._transforms.cotangents import Placed
@@ -77,7 +78,7 @@ def _merged(node: Node, axis: int, first: int, second: int) -> Node:
 
 def _overlapped(node: Node, axis: int) -> Node:
     """Adds element `(i, j)` of `axis` and the next into `i + j` of one axis."""
-    long, short = (axis, axis + 1) if node.shape[axis] >= node.shape[axis + 1] else (axis + 1, axis)
+    long, short = (axis, axis + 1) if typical(node.shape[axis]) >= typical(node.shape[axis + 1]) else (axis + 1, axis)
     margin = node.shape[short] - 1
     shape = nodes.with_extent(node.shape, long, node.shape[long] + margin)
     if not margin:

@@ -9,6 +9,7 @@ from thor._dtypes import NATIVE
 from thor._graph import attention, lowering
 from thor._graph import node as nodes
 from thor._graph import strides as layout
+from thor._graph.extent import Extent
 from thor._graph.node import FIXED, Node, Shape
 from thor._graph.replay import between, rebuilt
 from thor._transforms.rewrites.stabilisers import is_extreme
@@ -100,7 +101,7 @@ def _behind(outputs: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
 
 
 def _is_shown(node: Node) -> bool:
-    if any(0 in each.shape for each in (node, *node.operands)):
+    if any(0 in each.shape or Extent in map(type, each.shape) for each in (node, *node.operands)):
         return False
     # A row's maximum cancels, so it does not matter whether a derivative goes through it.
     return node.op in _SHOWN or (node.op == "stop_gradient" and is_extreme(node.operands[0]))
