@@ -29,7 +29,20 @@ def _warm_call(name: str) -> float:
     a, b = np.ones((2, 16), np.float32)
     names = {"function": runner.compile(lambda a, b: a * b + a), "a": a, "b": b}
     call = "function(a, b).block_until_ready()" if name == "jax.jit" else "function(a, b)"
-    return statistics.median(timeit.repeat(call, number=CALLS_IN_BATCH, repeat=25, globals=names)) / CALLS_IN_BATCH
+    return _median_time(call, names)
+
+
+def _warm_call_on_torch_tensors(name: str) -> float:
+    import torch
+
+    a, b = torch.ones(16), torch.ones(16)
+    if name == "torch":  # Written out, so that it pays for no call.
+        return _median_time("a * b + a", {"a": a, "b": b})
+    return _median_time("function(a, b)", {"function": RUNNERS[name]().compile(lambda a, b: a * b + a), "a": a, "b": b})
+
+
+def _median_time(statement: str, names: dict[str, Any]) -> float:
+    return statistics.median(timeit.repeat(statement, number=CALLS_IN_BATCH, repeat=25, globals=names)) / CALLS_IN_BATCH
 
 
 def _first_call(name: str, shape: tuple[int, int]) -> float:
@@ -71,11 +84,16 @@ def _with_one_cache(runs: int, function: Callable[..., float], *arguments: Any) 
 
 
 def measure_latency(runners: Sequence[str]) -> Figures:
-    """Times are medians. Only Thor, NumPy and JAX take part, and JAX keeps no disk cache."""
+    """Times are medians. torch.compile takes no part, and JAX keeps no disk cache."""
     figures: Figures = {
         "Warm call of `a * b + a` on 16-element NumPy arrays (µs)": {
             name: in_new_process(_warm_call, name) * 1e6 for name in runners if name in ("thor", "numpy", "jax.jit")
-        }
+        },
+        "Warm call of `a * b + a` on 16-element PyTorch tensors (µs)": {
+            name: in_new_process(_warm_call_on_torch_tensors, name) * 1e6
+            for name in runners
+            if name in ("thor", "torch")
+        },
     }
     for shape in SOFTMAX_SHAPES:
         first = figures[f"First call of softmax on {shape}, empty cache (ms)"] = {}

@@ -24,7 +24,7 @@ def test_torch_tensors_go_in_and_come_out():
         doubled = thor.jit(lambda x: x + x)(torch.ones(3, dtype=dtype))
         for result in (doubled, torch.from_dlpack(thor.asarray(doubled))):
             assert (result.dtype, result.float().tolist()) == (dtype, [2, 2, 2])
-    with pytest.raises((TypeError, RuntimeError), match="detach"):
+    with pytest.raises(TypeError, match="detach"):
         thor.asarray(torch.ones(3, requires_grad=True))
 
 

@@ -32,7 +32,7 @@ def launches(step):
 
 def test_a_warm_call_runs_no_python():
     function, events = thor.jit(lambda a, b: a * b + a), []
-    a, b = torch.arange(6.0).reshape(2, 3).T, torch.nn.Parameter(torch.ones(3, 2))
+    a, b = torch.arange(6.0).reshape(2, 3).T, torch.nn.Parameter(torch.ones(2, 3).T)
     with torch.no_grad():
         function(a, b)
         sys.setprofile(lambda frame, event, _: events.append(event))
@@ -153,6 +153,7 @@ def test_a_compiled_model_holds_the_call_in_one_graph_for_every_size(backend):
             actual, expected = compiled(*inputs), model(*inputs)
         assert_close(actual[1], expected[1])
         assert_same_gradients(actual[:1], expected[:1], inputs)
+    assert "thor.call.default" not in thor.torch_fallbacks()
 
 
 def test_a_call_that_no_operator_can_stand_for_breaks_the_graph_and_is_right():

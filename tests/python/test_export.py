@@ -8,11 +8,11 @@ import sys
 
 import numpy as np
 import pytest
+
+import thor
 from support import stored_programs
 from support.compare import assert_close, assert_same
 from support.counting import counted
-
-import thor
 from thor import _nest
 from thor._commands import main
 from thor._testing import interpreted

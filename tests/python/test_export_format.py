@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import stored_programs
 
 import thor
+from support import stored_programs
 from thor import _nest
 from thor._export import container, vocabulary
 from thor._graph import lowering
@@ -21,7 +21,9 @@ FILES = Path(__file__).parent / "files"
 @pytest.fixture
 def path(tmp_path):
     path = tmp_path / "program.thor"
-    thor.export(lambda x: (x + np.arange(3.0)[::-1].copy()).sum(1), thor.spec(("n", 3), "float64"), path=path, targets=())
+    thor.export(
+        lambda x: (x + np.arange(3.0)[::-1].copy()).sum(1), thor.spec(("n", 3), "float64"), path=path, targets=()
+    )
     return path
 
 

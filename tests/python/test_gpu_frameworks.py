@@ -43,10 +43,10 @@ def test_torch_in_torch_out(torch, dtype):
     assert x._version > version
 
 
-def test_torch_tensors_that_need_a_gradient_are_refused(torch):
+def test_torch_tensors_that_need_a_gradient_get_one(torch):
     x = torch.ones(64, device="cuda", requires_grad=True)
-    with pytest.raises(TypeError, match="detach"):
-        double(x)
+    double(x).sum().backward()
+    assert torch.equal(x.grad, torch.full_like(x, 2))
     with torch.no_grad():
         assert double(x).sum().item() == 128
 

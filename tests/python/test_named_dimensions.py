@@ -29,7 +29,11 @@ def random_formula(generator, depth):
         return generator.choice(["n", "m", generator.randint(-3, 4)])
     symbol = generator.choice(["+", "+", "*", "//", "max"])
     divisor = generator.choice([2, 3, -2, 4, "m", ["+", "n", 1]])
-    return [symbol, random_formula(generator, depth - 1), divisor if symbol == "//" else random_formula(generator, depth - 1)]
+    return [
+        symbol,
+        random_formula(generator, depth - 1),
+        divisor if symbol == "//" else random_formula(generator, depth - 1),
+    ]
 
 
 def test_arithmetic_and_its_bounds_agree_with_integers():

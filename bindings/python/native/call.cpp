@@ -86,7 +86,7 @@ nb::object memory_of_foreign(nb::handle object, Words& description) {
     const bool may_be_conjugated = array && type.is_torch && is_complex(array->dtype);
     if (array && !may_be_conjugated) return nb::cast(std::move(*array));
   }
-  return call_python(foreign_function("borrow"), object);
+  return call_python(foreign_function("borrow_argument"), object);
 }
 
 }  // namespace

@@ -35,9 +35,12 @@ def borrow(value: Any) -> Memory:
         return value
     if type(value) is Tensor:
         return memory.memory_of(value)
-    if _exchange.needs_gradient(value):  # The caller records it.
-        value = value.detach()
     return _exchange.borrow(value) or _as_numpy(value)
+
+
+def borrow_argument(value: Any) -> Memory:
+    """Like `borrow`, for a caller that sees to a PyTorch tensor's gradient."""
+    return borrow(value.detach() if _exchange.needs_gradient(value) else value)
 
 
 def _as_numpy(value: Any) -> Array:

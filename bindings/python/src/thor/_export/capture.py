@@ -13,7 +13,7 @@ from thor._array.stand_in import resolve
 from thor._array.tensor import Tensor
 from thor._array.weak_float import WeakFloat
 from thor._errors import TracingError, describe
-from thor._export import nests, schema
+from thor._export import nests
 from thor._export.container import Data
 from thor._export.schema import Json
 from thor._export.vocabulary import NodeList
@@ -45,7 +45,7 @@ def capture(tracer: Tracer, name: str, args: Sequence[Any], data: Data) -> dict[
 def _as_spec(value: Any) -> Any:
     if not is_array(value):
         return value
-    array = value if type(value) is Tensor else _foreign.borrow(value)
+    array = value if type(value) is Tensor else _foreign.borrow_argument(value)
     return Spec(array.shape, _dtypes.require(array.dtype, "export", array.shape))
 
 

@@ -124,7 +124,7 @@ class _Partitioner:
         reads_part = any(self._base(x) in self._pending and not self._is_known(x) for x in node.all_input_nodes)
         if reads_part or _mutates(node) or any(map(is_write, self._pending)):
             self._finish_part()
-        if _computes(node):
+        if _computes(node) and getattr(node.target, "namespace", None) != "thor":  # That is a jitted function.
             self._graph.call_function(report.record, (_name_of(node.target),))
         self._values[node] = self._graph.node_copy(node, self._value)
         self._bind_symbols(node)

@@ -91,7 +91,9 @@ class Recording:
         self._usual_gpu = model.node.gpu if model else None
 
     def invoke(self, args: Any, kwargs: Any) -> Any:
-        with marks.differentiations(any(_exchange.needs_gradient(argument.origin) for argument in self.trace.arguments)):
+        with marks.differentiations(
+            any(_exchange.needs_gradient(argument.origin) for argument in self.trace.arguments)
+        ):
             return self.captures.function(*args, **kwargs)
 
     @property

@@ -77,7 +77,7 @@ class Trace:
 
     def add_array(self, value: Any) -> Tensor:
         convert.check_array_type(value, "jit")
-        array = _foreign.borrow(value)
+        array = _foreign.borrow_argument(value)
         argument = self._add(array, _dtypes.require(array.dtype, "jit", array.shape))
         argument.origin = value
         argument.tensor._is_scalar = type(value) is Tensor and value._is_scalar

@@ -60,7 +60,7 @@ def _beneath_views(node: Node) -> Node:
 
 
 def _cancels(shift: Node, readers: Mapping[Node, list[Node]], outputs: Sequence[Node]) -> bool:
-    responses = {shift: _Response(1, False, tuple(axis for axis, extent in enumerate(shift.shape) if extent > 1))}
+    responses = {shift: _Response(1, False, tuple(axis for axis, extent in enumerate(shift.shape) if extent != 1))}
     pending, seen = [(shift.serial, shift)], {shift}
     while pending:
         _, node = heapq.heappop(pending)
