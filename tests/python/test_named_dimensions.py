@@ -82,19 +82,17 @@ def test_a_program_gives_numpys_answer_at_every_size(path, rng, spec, function):
 
 
 def test_gradients_attention_and_convolutions_take_named_dimensions(path, rng):
-    weight = rng.standard_normal((4, 4, 3))
-
-    def loss(x):
-        mixed = thor.nn.conv(x.mT, weight, stride=2, padding=1).mT
+    def loss(weight, x):
+        mixed = thor.nn.conv(x.mT, np.ones((4, 4, 3)), stride=2, padding=1).mT @ weight
         noise = thor.random.uniform(thor.random.key(0), mixed.shape)
-        return (thor.nn.attention(mixed, mixed, mixed + noise, causal=True)[:, ::2] ** 2).mean() + (
-            x[:, 1:] * x[:, :-1]
-        ).sum()
+        attended = thor.nn.attention(mixed, mixed, mixed + noise, causal=True)
+        return (attended[:, ::2] ** 2).mean() + (mixed[:, 1:] * mixed[:, :-1]).sum()
 
-    thor.export(thor.value_and_grad(loss), thor.spec(("batch", "tokens", 4), "float64"), path=path, targets=())
+    gradient, weight = thor.value_and_grad(loss), rng.standard_normal((4, 4)) / 8
+    thor.export(gradient, weight, thor.spec(("batch", "tokens", 4), "float64"), path=path, targets=())
     for shape in [(1, 1, 4), (2, 7, 4)]:
         x = rng.standard_normal(shape)
-        pairs = zip(interpreted(thor.load(path))(x), interpreted(thor.value_and_grad(loss))(x), strict=True)
+        pairs = zip(interpreted(thor.load(path))(weight, x), interpreted(gradient)(weight, x), strict=True)
         for actual, expected in pairs:
             np.testing.assert_allclose(actual, expected, rtol=1e-9, atol=1e-12)
 

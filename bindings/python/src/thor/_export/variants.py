@@ -82,7 +82,7 @@ class _Search:
         return limit
 
     def _bisect(self, base: Point, axis: int, low: int, high: int) -> None:
-        """Finds where each kernel of `low` is dropped, since two thresholds close together have another between them."""
+        """Finds where each kernel of `low` is dropped: two thresholds that are close have another between them."""
         pending = [low]
         while pending:
             start = pending.pop()
