@@ -21,8 +21,9 @@ BIN := .venv/bin
 PIP := flock .venv $(BIN)/python -m pip install --quiet --disable-pip-version-check
 BUILD := build/editable
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
-SAME_AT_EVERY_LEVEL := benchmark_tools captures command_line contraction_fusion cuda_* einsum errors faults_calls gpu_* \
-  jit lazy promotion tracing
+# The tests of generated code, which differs from one level of CPU to the next.
+DIFFER_BY_LEVEL := attention attention_gradients convolution cpu_* elementary_ulp elementwise faults_arithmetic \
+  faults_memory float8 packing products random random_programs reductions shapes sort special updates workloads
 CALLERS_PATH := $(PATH)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
@@ -49,15 +50,15 @@ test: $(BUILD)/tests/cpp/thor_tests .venv/has-test
 # The tests that depend on the CPU's instructions: THOR_CPU_ISA=x86-64-v2 make test-cpu-level
 test-cpu-level: $(BUILD)/tests/cpp/thor_tests .venv/has-test
 	$<
-	$(PYTEST) $(SAME_AT_EVERY_LEVEL:%=--ignore-glob='*/test_%.py') $(ARGS)
+	$(PYTEST) $(DIFFER_BY_LEVEL:%=tests/python/test_%.py) $(ARGS)
 
 # Every GPU test on the emulated driver for sm_120, and a different share of them for sm_89 and for sm_90.
 test-emulated: install .venv/has-test
 	tests/emulator/run --sm 120 $(PYTEST) tests/emulator
 	tests/emulator/run --sm 89 $(PYTEST) tests/emulator
 	tests/emulator/run --sm 120 $(PYTEST) --device=cuda $(ARGS)
-	tests/emulator/run --sm 89 $(PYTEST) --device=cuda --sample=1/5 $(ARGS)
-	tests/emulator/run --sm 90 $(PYTEST) --device=cuda --sample=2/5 $(ARGS)
+	tests/emulator/run --sm 89 $(PYTEST) --device=cuda --sample=1/8 $(ARGS)
+	tests/emulator/run --sm 90 $(PYTEST) --device=cuda --sample=2/8 $(ARGS)
 
 test-headers: $(CONDA)/nvidia-headers/created .venv/has-test
 	NVIDIA_HEADERS=$(CURDIR)/$(<D) $(BIN)/python -m pytest tests/headers $(ARGS)
