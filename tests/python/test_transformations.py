@@ -318,6 +318,7 @@ class TestFusion:
             lambda x: softmax(np.where(np.tri(2, 3), x, -np.inf))[1, 0],
             lambda x: (np.log(np.exp(x - (top := x.max(0))).sum(0)) + top).sum(),
             lambda x: (np.log(np.exp(z := x.T - x.max(0)[:, None]).sum(1)) - z[np.arange(3), [1, 0, 1]]).sum(),
+            lambda x: 0.7 * np.log(np.exp((x - (top := x.max())) / 0.7).sum()) + top,
             lambda x: ((e := np.exp((x - x.max()) / 0.7)) @ X / e.sum()).sum(),
         ],
     )
@@ -331,6 +332,17 @@ class TestFusion:
 
         specs = thor.spec((300, 300), "float32"), thor.spec((298, 298), "float32")
         assert kinds(lambda u, t: thor.vjp(laplacian, u)[1](t), *specs) == ["map"]
+
+    def test_the_backward_of_filling_a_row_costs_the_row(self):
+        def history(row):
+            rows = np.zeros((40, len(row)))
+            rows[0] = row
+            for step in range(39):
+                rows[step + 1, 1:-1] = rows[step, 2:] * rows[step, :-2]
+            return (rows * rows).sum()
+
+        kernels = thor.grad(history).plan(thor.spec((1000,), "float64")).kernels
+        assert sum(kernel.bytes_moved for kernel in kernels) < 30 * (40 * 1000 * 8)
 
     def test_what_has_no_gradient_costs_nothing(self):
         assert "multiply" not in graph_text(thor.grad(lambda x, y: (x + np.floor(x * y)).sum(), (0, 1)), X, X)

@@ -8,21 +8,28 @@ from thor._graph import node as nodes
 from thor._graph.node import Node
 
 
+def since(start: int, outputs: Iterable[Node], inputs: Collection[Node] = ()) -> list[Node]:
+    """The nodes made after the serial `start` that `outputs` need, short of `inputs`. Operands come first."""
+    seen, found, pending = set(inputs), [], list(outputs)
+    while pending:
+        node = pending.pop()
+        if node.serial > start and node not in seen:
+            seen.add(node)
+            found.append(node)
+            pending += node.operands
+    return sorted(found, key=lambda node: node.serial)
+
+
+def first_serial(inputs: Iterable[Node]) -> int:
+    """Nothing older can depend on `inputs`."""
+    return min((node.serial for node in inputs), default=next(nodes.serials))
+
+
 def between(inputs: Collection[Node], outputs: Iterable[Node]) -> list[Node]:
     """The nodes, other than `inputs`, that depend on them and that `outputs` need. Operands come first."""
     dependent = set(inputs)
-    if not dependent:
-        return []
-    first = min(node.serial for node in dependent)  # Nothing older can depend on them.
-    pending = [node for node in set(outputs) if node.serial > first and node not in dependent]
-    seen = dependent | set(pending)
-    while pending:
-        for operand in pending.pop().operands:
-            if operand.serial > first and operand not in seen:
-                seen.add(operand)
-                pending.append(operand)
     found = []
-    for node in sorted(seen - dependent, key=lambda node: node.serial):
+    for node in since(first_serial(inputs), outputs, inputs):
         if not dependent.isdisjoint(node.operands):
             dependent.add(node)
             found.append(node)

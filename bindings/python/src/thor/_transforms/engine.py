@@ -10,12 +10,12 @@ from typing import Any
 
 from thor._dtypes import is_float
 from thor._graph.calls import CALLS
-from thor._graph.node import Node
-from thor._graph.replay import between, rebuilt
+from thor._graph.node import Node, serials
+from thor._graph.replay import between, first_serial, rebuilt
 from thor._transforms import cotangents as parts
 from thor._transforms import rewrites, rules  # noqa: F401
+from thor._transforms.forwarding import forward_stores
 from thor._transforms.registry import REWRITES, batch_rule, forward_rule, reverse_rule
-from thor._transforms.shifts import without_cancelled_shifts
 
 _CALLS = CALLS | {"custom_call", "holomorphic"}
 #: Their derivative is zero wherever it exists.
@@ -54,9 +54,10 @@ def differentiable(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node
 
 def prepare(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
     """The same values, in the form that is best for reverse mode."""
+    outputs = forward_stores(outputs, first_serial(inputs), inputs)
     for rewrite in REWRITES:
         outputs = rewrite(outputs, inputs)
-    return without_cancelled_shifts(outputs, differentiable(outputs, inputs))
+    return list(outputs)
 
 
 def reverse(outputs: Sequence[Node], cotangents: Sequence[Node | None], inputs: Sequence[Node]) -> list[Node | None]:
@@ -65,6 +66,7 @@ def reverse(outputs: Sequence[Node], cotangents: Sequence[Node | None], inputs: 
 
 
 def pull_back(outputs: Sequence[Node], cotangents: Sequence[Node | None], inputs: Sequence[Node]) -> list[Node | None]:
+    start = next(serials)
     seeds = [(node, cotangent) for node, cotangent in zip(outputs, cotangents, strict=True) if cotangent is not None]
     path = differentiable([node for node, _ in seeds], inputs)
     received: dict[Node, list[Any]] = {node: [] for node in (*inputs, *path) if _has_derivative(node)}
@@ -79,7 +81,10 @@ def pull_back(outputs: Sequence[Node], cotangents: Sequence[Node | None], inputs
         for operand, part in zip(node.operands, reverse_rule.find(node)(node, total, wanted), strict=False):
             if part is not None and operand in received:
                 received[operand].append(part)
-    return [parts.total(node, received[node]) if received.get(node) else None for node in inputs]
+    gradients = {node: parts.total(node, received[node]) for node in inputs if received.get(node)}
+    if any(node.op == "update" for node in path):
+        gradients = dict(zip(gradients, forward_stores(list(gradients.values()), start), strict=True))
+    return [gradients.get(node) for node in inputs]
 
 
 def forward(outputs: Sequence[Node], inputs: Sequence[Node], tangents: Sequence[Node | None]) -> list[Node | None]:

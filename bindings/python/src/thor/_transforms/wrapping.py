@@ -31,10 +31,12 @@ def transformed(name: str, transformation: Transformation, function: Any, *optio
     plain = inspect.unwrap(function)
     # `grad(f)(x)` in a loop should not trace each time. A closure is not kept, since it may hold large arrays.
     is_kept = inspect.isfunction(plain) and plain.__closure__ is None and not inspect.ismethod(function)
-    is_kept = (
-        is_kept and isinstance(function, Hashable) and all(type(x) in (int, bool, str, type(None)) for x in options)
-    )
+    is_kept = is_kept and _is_hashable((function, options))
     return (_jitted_once if is_kept else _jitted)(transformation, function, *options)
+
+
+def _is_hashable(value: Any) -> bool:
+    return all(map(_is_hashable, value)) if isinstance(value, tuple) else isinstance(value, Hashable)
 
 
 def jit_like(model: Any, function: Callable[..., Any], has_same_parameters: bool = False) -> _thor.Jitted:
@@ -50,4 +52,4 @@ def _jitted(transformation: Transformation, function: Callable[..., Any], *optio
     return jit_like(function, Transformed(transformation, function, options), has_same_parameters=True)
 
 
-_jitted_once = functools.lru_cache(maxsize=32, typed=True)(_jitted)
+_jitted_once = functools.lru_cache(maxsize=32)(_jitted)

@@ -2,6 +2,6 @@
 
 from thor._transforms.registry import REWRITES
 from thor._transforms.rewrites.attention import recognize_attention
-from thor._transforms.rewrites.stabilisers import hold_stabilisers
+from thor._transforms.rewrites.shifts import without_cancelled_shifts
 
-REWRITES.extend([recognize_attention, hold_stabilisers])
+REWRITES.extend([recognize_attention, without_cancelled_shifts])

@@ -12,7 +12,6 @@ from thor._graph import strides as layout
 from thor._graph.extent import Extent
 from thor._graph.node import FIXED, Node, Shape
 from thor._graph.replay import between, rebuilt
-from thor._transforms.rewrites.stabilisers import is_extreme
 from thor._transforms.rules.elementwise import ELEMENTWISE
 
 #: The pass looks through these. Anything else is shown to it as an input.
@@ -104,7 +103,15 @@ def _is_shown(node: Node) -> bool:
     if any(0 in each.shape or Extent in map(type, each.shape) for each in (node, *node.operands)):
         return False
     # A row's maximum cancels, so it does not matter whether a derivative goes through it.
-    return node.op in _SHOWN or (node.op == "stop_gradient" and is_extreme(node.operands[0]))
+    return node.op in _SHOWN or (node.op == "stop_gradient" and _is_extreme(node.operands[0]))
+
+
+def _is_extreme(node: Node) -> bool:
+    """Whether it is a maximum or minimum along some axes, perhaps kept finite by a constant."""
+    if node.op in ("view", "reshape", "astype", "maximum", "where"):
+        values = [value for value in node.operands[node.op == "where" :] if value.op != "constant"]
+        return len(values) == 1 and _is_extreme(values[0])
+    return node.op == "reduce" and node.attributes[0] in ("max", "min")
 
 
 def _view(source: Node, shape: Shape, maps: Sequence[tuple[int, Sequence[int]]]) -> Node:

@@ -11,18 +11,20 @@ import collections
 import heapq
 import math
 from collections.abc import Callable, Hashable, Sequence
+from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from thor._graph import marks
 from thor._graph.node import INDEXED, Node
 from thor._graph.replay import between, rebuilt
+from thor._transforms import engine
 from thor._transforms.terms import literal
 
 
 class _Change(NamedTuple):
     is_scaling: bool
-    multiple: int
-    #: The scalars that `d` has been multiplied or divided by, as by a temperature.
+    multiple: Fraction
+    #: The run-time scalars that `d` has been multiplied or divided by, as by a temperature.
     factors: tuple[Hashable, ...]
     #: The axes along which `d` varies.
     axes: tuple[int, ...]
@@ -36,8 +38,8 @@ class _Unknown(Exception):
 _Changes: TypeAlias = "Sequence[_Change | None]"
 
 
-def without_cancelled_shifts(outputs: Sequence[Node], path: Sequence[Node]) -> list[Node]:
-    """`path` holds the nodes that are to be differentiated."""
+def without_cancelled_shifts(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
+    path = engine.differentiable(outputs, inputs)
     if not any(node.op == "exp" for node in path):
         return list(outputs)
     readers: dict[Node, list[Node]] = collections.defaultdict(list)
@@ -56,14 +58,16 @@ def without_cancelled_shifts(outputs: Sequence[Node], path: Sequence[Node]) -> l
     return [copies.get(node, node) for node in outputs]
 
 
-def _source(node: Node) -> Node:
-    while node.op in ("view", "astype", "on_gpu"):
+def _source(node: Node, beneath: Sequence[str] = ("view", "astype", "on_gpu")) -> Node:
+    while node.op in beneath:
         node = node.operands[0]
     return node
 
 
 def _cancels(shift: Node, readers: dict[Node, list[Node]], outputs: set[Node]) -> bool:
-    changes = {shift: _Change(False, 1, (), tuple(axis for axis, extent in enumerate(shift.shape) if extent != 1))}
+    changes = {
+        shift: _Change(False, Fraction(1), (), tuple(axis for axis, extent in enumerate(shift.shape) if extent != 1))
+    }
     pending, seen = [(shift.serial, shift)], {shift}
     while pending:
         _, node = heapq.heappop(pending)
@@ -98,9 +102,9 @@ def _any(changes: _Changes) -> _Change:
 
 def _combined(changes: _Changes, is_scaling: bool, sign: int) -> _Change:
     """The first multiple, plus or minus the second."""
-    model = _any(changes)._replace(is_scaling=is_scaling, multiple=0)
-    _require(all(change is None or change._replace(multiple=0) == model for change in changes))
-    first, second = (0 if change is None else change.multiple for change in changes)
+    model = _any(changes)._replace(is_scaling=is_scaling, multiple=Fraction(0))
+    _require(all(change is None or change._replace(multiple=Fraction(0)) == model for change in changes))
+    first, second = (Fraction(0) if change is None else change.multiple for change in changes)
     return model._replace(multiple=first + sign * second)
 
 
@@ -115,9 +119,13 @@ def _product(node: Node, changes: _Changes) -> _Change:
     if change.is_scaling:
         return _combined(changes, True, 1 if node.op == "multiply" else -1)
     _require(changes[1] is None or (changes[0] is None and node.op == "multiply"))
-    scalar = _source(node.operands[changes.index(None)])
-    _require(scalar.op == "constant" or math.prod(scalar.shape) == 1)
-    return change._replace(factors=(*change.factors, node.op, literal(scalar) if scalar.op == "constant" else scalar))
+    scalar = _source(node.operands[changes.index(None)], ("view",))
+    known = literal(scalar)
+    if known is None:
+        _require(math.prod(scalar.shape) == 1)
+        return change._replace(factors=(*change.factors, node.op, scalar))
+    _require(math.isfinite(known) and known != 0)
+    return change._replace(multiple=change.multiple * Fraction(known) ** (1 if node.op == "multiply" else -1))
 
 
 def _exp_or_log(node: Node, changes: _Changes) -> _Change:
