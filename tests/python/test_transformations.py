@@ -263,7 +263,7 @@ class TestCustomVjp:
 
 
 def with_rules(fwd, bwd):
-    function = thor.custom_vjp(lambda x: x.sum())
+    function = thor.custom_vjp(np.negative)
     function.defvjp(fwd, bwd)
     return thor.grad(function)(X)
 

@@ -276,5 +276,5 @@ def _parts_of_callable(value: Any) -> tuple[str, ...]:
     if isinstance(value, (staticmethod, classmethod)):
         return ("__func__",)
     if parts := getattr(type(value), "_thor_parts", ()):
-        return parts
+        return tuple(parts)
     return ("__wrapped__",) if "__wrapped__" in _instance_attributes(value) else ()

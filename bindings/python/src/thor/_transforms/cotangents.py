@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from thor._graph import node as nodes
-from thor._graph.extent import Extent
 from thor._graph.node import Node, Shape
 from thor._transforms.terms import added, or_zeros, padded, widened
 
@@ -82,7 +81,7 @@ def _bands(slices: Sequence[Placed], shape: Shape) -> tuple[list[Node], list[Pla
         cut = [axis for axis, extent in enumerate(shape) if part.values.shape[axis] != extent]
         if not cut:
             whole.append(part.values)
-        elif len(cut) == 1 and part.steps[cut[0]] == 1 and type(shape[cut[0]]) is not Extent:
+        elif len(cut) == 1 and part.steps[cut[0]] == 1 and type(shape[cut[0]]) is int:
             by_axis[cut[0]].append(part)
         else:
             others.append(part)

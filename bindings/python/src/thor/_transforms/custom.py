@@ -75,14 +75,17 @@ class custom_vjp:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not marks.is_differentiating():
             return self.__wrapped__(*args, **kwargs)
+        with marks.differentiations(-1):  # This ends the recursion of a rule that calls its own function.
+            return self._call_with_rules(self._by_position(args, kwargs))
+
+    def _by_position(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
+        if not kwargs and not inspect.isfunction(inspect.unwrap(self.__wrapped__)):
+            return args
         bound = inspect.signature(self.__wrapped__).bind(*args, **kwargs)
         bound.apply_defaults()
-        if bound.kwargs:
-            raise TypeError(
-                f"custom_vjp: rules take arguments by position, so {', '.join(bound.kwargs)} cannot be keyword-only."
-            )
-        with marks.differentiations(-1):  # This ends the recursion of a rule that calls its own function.
-            return self._call_with_rules(bound.args)
+        if names := [name for name in kwargs if name in bound.kwargs]:
+            raise TypeError(f"custom_vjp: its rules take arguments by position, but {names[0]} is keyword-only.")
+        return bound.args
 
     def _call_with_rules(self, args: Sequence[Any]) -> Any:
         if self._forward is None or self._backward is None:

@@ -190,7 +190,7 @@ def _reverse_cast(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[N
 
 
 #: The graph lists them last, from the cast on.
-ELEMENTWISE = [name for name, op in _thor.Op.__members__.items() if op.value >= _thor.Op.astype.value]
+ELEMENTWISE = [name for name, op in _thor.Op.__members__.items() if op.value >= _thor.Op["astype"].value]
 
 
 @batch_rule(*ELEMENTWISE, "complex", "part")

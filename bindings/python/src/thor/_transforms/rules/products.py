@@ -19,7 +19,7 @@ from thor.nn._windows import Window, convolved, windows_of
 @forward_rule("contract", "convolve")
 def _forward(node: Node, tangents: Sequence[Node | None]) -> Node | None:
     left, right = node.operands
-    return added(rebuilt(node, pair) for pair in ((tangents[0], right), (left, tangents[1])) if None not in pair)
+    return added(rebuilt(node, (a, b)) for a, b in ((tangents[0], right), (left, tangents[1])) if a and b)
 
 
 @reverse_rule("contract")
