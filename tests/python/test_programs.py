@@ -133,6 +133,7 @@ def test_bincount_has_the_length_that_it_is_given(device):
         (lambda x, i: np.quantile(x, i), IndexError),
         (lambda x, i: np.quantile(x, 2), ValueError),
         (lambda x, i: np.nanargmax(x * np.nan), IndexError),
+        (lambda x, i: np.histogram(x / x)[0], IndexError),
         (lambda x, i: np.choose(i, [x, x]), IndexError),
         (lambda x, i: np.unravel_index(i, (1, 2)), IndexError),
         (lambda x, i: np.power.at(x, i, 2), NotImplementedError),
@@ -200,3 +201,25 @@ def test_random_assignments_through_views(rng):
 
         assert_same(interpreted(traced)(x, arrays, values), update(expected, outer, key, values), label=str(key))
         assert_same(x, expected, label=str(key))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+def test_top_k_of_long_rows_keeps_ties_in_order(dtype, rng):
+    x = rng.integers(-40, 40, (403, 4)).astype(dtype)
+    x[:, 0] = np.iinfo("int16").min
+    if dtype == "float32":
+        x[:, 1], x[[7, 300], 2], x[:, 0] = np.nan, np.nan, -np.inf
+    ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
+    for mode, sign in (("largest", -1), ("smallest", 1)):
+        values, indices = interpreted(thor.top_k)(x, 5, axis=0, mode=mode)
+        assert_same(indices, np.argsort(sign * ranks, axis=0, stable=True)[:5])
+        assert_same(values, np.take_along_axis(x, indices, 0))
+
+
+def test_elements_that_a_mask_leaves_out_do_not_reach_the_gradient():
+    def total(x):
+        y = x.copy()
+        y[y > 0] **= 0.5
+        return y.sum() + np.piecewise(x, [x > 0], [np.sqrt]).sum() + np.nanmean(np.where(x > 0, x, np.nan))
+
+    assert_same(interpreted(thor.grad(total))(np.array([-1.0, 0.0, 4.0])), np.array([1, 1, 1.5]))

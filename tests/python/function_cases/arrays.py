@@ -74,6 +74,7 @@ JOINING = [
         "xp.stack([x, y], axis=-1), np.hstack([x, y]), np.vstack([x, y]), np.dstack([x, y]), np.column_stack([x, y])",
         "np.block([[a, v[:, None]], [w, 1]]), np.block([x, y])",
         "xp.roll(x, 1), np.roll(x, (1, -2), (0, -1))",
+        "np.tile(A=x, reps=2), np.pad(array=x, pad_width=1), np.compress(condition=[True], a=v)",
         "xp.tile(x, (2, 1)), np.resize(x, (5, 3))",
         "xp.repeat(x, 2), x.repeat([2, 0, 1], axis=0)",
         "xp.diff(x), np.diff(x, 2, 0, prepend=y)",

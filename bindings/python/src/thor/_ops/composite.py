@@ -96,6 +96,11 @@ def bounded(index: Any, extent: int) -> Any:
     return xp.where(index < 0, index - extent, index)
 
 
+def checked(x: Any, is_valid: Any) -> Any:
+    """`x`, if `is_valid` is true everywhere. Reading outside a table is how a running program raises."""
+    return x + xp.zeros(1, x.dtype).take(~is_valid)
+
+
 def extreme(dtype: DType, largest: bool) -> Any:
     """The Python number that no element of `dtype` passes."""
     if dtype is BOOL:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -132,13 +133,14 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Tensor:
     """Each element repeated along `axis`. Inside `jit`, the counts must be known while tracing."""
     x = views.reshape(x, -1) if axis is None else views.at_least(x, 1)
     axis = convert.as_axis(axis or 0, x.ndim, "repeat", x)
+    if isinstance(repeats, int):
+        return _repeated(x, nodes.with_extent((1,) * x.ndim, axis, *convert.as_shape(repeats, "repeat")), inner=True)
     counts = convert.as_tensor(repeats, "repeat")
     masks.require_values("repeat with an array of counts", counts)
     if counts.ndim > 1 or counts.size not in (1, x.shape[axis]):
         raise ValueError(f"repeat: the counts, {describe(counts)}, do not match axis {axis} of {describe(x)}.")
     if counts.size == 1:
-        (count,) = convert.as_shape(counts.item(), "repeat")
-        return _repeated(x, nodes.with_extent((1,) * x.ndim, axis, count), inner=True)
+        return repeat(x, operator.index(counts.item()), axis)  # type: ignore[no-any-return]
     if counts.size and not _dtypes.is_integer(counts.dtype) and counts.dtype is not _dtypes.BOOL:
         raise TypeError(f"repeat: the counts must be integers, not {describe(counts)}.")
     counts = counts.astype(_dtypes.INT64)

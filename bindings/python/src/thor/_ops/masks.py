@@ -94,16 +94,20 @@ class Candidates:
 
     @functools.cached_property
     def values(self) -> Tensor:
-        """A copy, which keeps the mask's axes apart, so that nothing is reshaped."""
-        return self.view.transpose(self._axes).copy()  # type: ignore[no-any-return]
+        """A copy that keeps the mask's axes apart. The other elements are ones, which give no gradient a NaN."""
+        view = self.view._read()
+        harmless = nodes.elementwise("where", self._chosen(), view, nodes.constant_like(1, view))
+        return Tensor(harmless).transpose(self._axes).copy()  # type: ignore[no-any-return]
+
+    def _chosen(self) -> Node:
+        return nodes.spread(self.mask._read(), self.view.shape, self._masked)
 
     def merged(self, values: Node) -> Node:
         """The contents of the view, with `values` where the mask is true."""
         shape = self.view.shape
         if len(values.shape) != len(shape):
             values = self._unfolded(values)
-        chosen = nodes.spread(self.mask._read(), shape, self._masked)
-        return nodes.elementwise("where", chosen, nodes.spread(values, shape, self._axes), self.view._read())
+        return nodes.elementwise("where", self._chosen(), nodes.spread(values, shape, self._axes), self.view._read())
 
     __iadd__, __isub__, __imul__ = _in_place("__iadd__"), _in_place("__isub__"), _in_place("__imul__")
     __itruediv__, __ifloordiv__ = _in_place("__itruediv__"), _in_place("__ifloordiv__")

@@ -8,7 +8,7 @@ import numpy as np
 
 from thor._array.dispatch import implements
 from thor._errors import describe
-from thor._ops.composite import extreme, is_inexact, is_traced, result, tensor, xp
+from thor._ops.composite import checked, extreme, is_inexact, is_traced, result, tensor, xp
 
 
 def _replaced(x: Any, value: float) -> Any:
@@ -54,8 +54,8 @@ def _define_extreme(name: str) -> None:
         found = getattr(xp, f"arg{name}")(_replaced(x, extreme(x.dtype, name == "min")), axis, keepdims=keepdims)
         if is_inexact(x.dtype):
             is_empty = xp.isnan(x).all(axis, keepdims=keepdims)
-            if is_traced(x):  # Reading outside a table is how a running program raises.
-                found = found + xp.arange(1).take(is_empty)
+            if is_traced(x):
+                found = checked(found, ~is_empty)
             elif is_empty.any():
                 raise ValueError(f"nanarg{name}: {describe(x)} has a slice that is all NaN.")
         return result(found, out, f"nanarg{name}")

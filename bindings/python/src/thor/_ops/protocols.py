@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,19 @@ from thor._errors import UnsupportedError, unsupported
 from thor._ops.constants import are_constants, on_constants
 
 
+def _first_parameter(function: Any) -> str:
+    try:
+        return next(iter(inspect.signature(function).parameters), "")
+    except ValueError:  # Written in C.
+        return "a"
+
+
 def _run(name: str, original: Any, function: Any, args: Any, kwargs: Any) -> Any:
     """Whether Thor lacks the whole function or only what these arguments ask for, NumPy may compute a constant."""
     if function is not None:
         try:
-            if not args and "a" in kwargs:  # NumPy's usual name for the array, which Thor's functions take by position.
-                return function(kwargs["a"], **{key: value for key, value in kwargs.items() if key != "a"})
+            if not args and (first := _first_parameter(original)) in kwargs:  # Thor's functions take it by position.
+                return function(kwargs[first], **{key: value for key, value in kwargs.items() if key != first})
             return function(*args, **kwargs)
         except UnsupportedError:
             if not are_constants((args, kwargs)):
@@ -38,7 +46,8 @@ def _array_ufunc(_: Any, ufunc: Any, method: str, *inputs: Any, **options: Any) 
 
 @implements(np.ndarray.__array_function__)
 def _array_function(_: Any, original: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    return _run(f"{original.__module__}.{original.__name__}", original, dispatch.find(original), args, kwargs)
+    name = f"{getattr(original, '__module__', 'numpy')}.{original.__name__}"
+    return _run(name, original, dispatch.find(original), args, kwargs)
 
 
 @implements(getattr)

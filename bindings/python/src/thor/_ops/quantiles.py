@@ -13,7 +13,7 @@ from thor._array.dispatch import implements
 from thor._array.tensor import Tensor
 from thor._dtypes import FLOAT64, INT64
 from thor._errors import describe, unsupported
-from thor._ops.composite import array, is_inexact, is_traced, known, result, tensor, xp
+from thor._ops.composite import array, checked, is_inexact, is_traced, known, result, tensor, xp
 
 #: The methods that interpolate at `n * q + alpha + q * (1 - alpha - beta) - 1`, after Hyndman and Fan.
 _PLOTTING_POSITIONS = {
@@ -123,8 +123,8 @@ def _define_quantile(original: Any, whole: int, skips_nans: bool) -> None:
         if samples.length == 0:
             columns = xp.full((*samples.kept, fractions.size), np.nan, dtype if is_inexact(dtype) else FLOAT64)
             return samples.finish(columns, np.shape(model), out, keepdims)
-        if is_traced(q):  # Reading outside a table is how a running program raises.
-            fractions = fractions + xp.arange(1)[xp.where((fractions >= 0) & (fractions <= 1), 0, 1)]
+        if is_traced(q):
+            fractions = checked(fractions, (fractions >= 0) & (fractions <= 1))
         rank = _rank(method, samples.count, fractions)
         is_discrete = method in _DISCRETE or not is_inexact(dtype)
         columns = samples.at(rank) if is_discrete else _interpolated(samples, rank, dtype)

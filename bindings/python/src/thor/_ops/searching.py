@@ -16,10 +16,24 @@ from thor._dtypes import BOOL, INT64
 from thor._errors import describe, entry_point, listing
 from thor._graph import node as nodes
 from thor._ops import indexing, sorting
-from thor._ops.composite import array, bounded, integers, is_inexact, known, operand, part, promoted, result, tensor, xp
+from thor._ops.composite import (
+    array,
+    bounded,
+    extreme,
+    integers,
+    is_inexact,
+    known,
+    operand,
+    promoted,
+    result,
+    tensor,
+    xp,
+)
 
 #: Up to this many candidates, comparing with each is cheaper than sorting them and searching.
 _COMPARED_CANDIDATES = 32
+#: From this many elements for each one wanted, `top_k` gains by not sorting them all.
+_BLOCKED_RATIO = 64
 
 
 def _precedes(a: Any, b: Any) -> Any:
@@ -100,6 +114,24 @@ class TopK(NamedTuple):
     indices: Tensor
 
 
+def _top_by_sorting(rows: Any, k: int, is_largest: bool) -> Any:
+    return sorting.argsort(rows, descending=is_largest)[..., :k]
+
+
+def _top_by_blocks(rows: Any, k: int, is_largest: bool) -> Any:
+    """The best `k` elements lie in the `k` blocks whose best are best, so only those blocks are sorted."""
+    *outer, length = rows.shape
+    width = math.isqrt(length // k)
+    count = -(-length // width)
+    worst = np.nan if is_inexact(rows.dtype) and not is_largest else extreme(rows.dtype, not is_largest)
+    blocks = xp.pad(rows, {-1: (0, count * width - length)}, constant_values=rows.dtype.type(worst))
+    blocks = blocks.reshape(*outer, count, width)
+    chosen = xp.sort(_top_by_sorting(blocks.max(-1) if is_largest else xp.nanmin(blocks, -1), k, is_largest))
+    candidates = xp.take_along_axis(blocks, chosen[..., None], -2).reshape(*outer, k * width)
+    best = _top_by_sorting(candidates, k, is_largest)
+    return xp.take_along_axis(chosen, best // width, -1) * width + best % width
+
+
 @entry_point
 def top_k(x: Any, k: int, /, *, axis: int = -1, mode: str = "largest") -> TopK:
     """The `k` largest elements along `axis` and their positions, the largest first; or the "smallest" likewise.
@@ -112,10 +144,14 @@ def top_k(x: Any, k: int, /, *, axis: int = -1, mode: str = "largest") -> TopK:
         raise ValueError(f"top_k: mode must be 'largest' or 'smallest', not {mode!r}.")
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"top_k: cannot take {k} elements along axis {axis} of {describe(x)}.")
-    if k == 1 and mode == "largest":
-        positions = x.argmax(axis, keepdims=True)
+    rows, length, is_largest = xp.moveaxis(x, axis, -1), x.shape[axis], mode == "largest"
+    if k == 1 and is_largest:
+        positions = rows.argmax(-1, keepdims=True)
+    elif type(length) is int and 0 < _BLOCKED_RATIO * k < length and x.dtype.kind != "c" and x.itemsize > 1:
+        positions = _top_by_blocks(rows, k, is_largest)
     else:
-        positions = array(part(sorting.argsort(x, axis=axis, descending=mode == "largest"), axis, None, k))
+        positions = _top_by_sorting(rows, k, is_largest)
+    positions = array(xp.moveaxis(positions, -1, axis))
     return TopK(indexing.take_along_axis(x, positions, axis), positions)
 
 
@@ -187,7 +223,8 @@ def _piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) 
         raise ValueError(f"piecewise: {len(conditions)} conditions need as many functions, or one more.")
     pieces = xp.zeros_like(x)
     for condition, function in zip(conditions, funclist, strict=True):
-        values = function(x.copy(), *args, **kwargs) if callable(function) else function
+        own = xp.where(condition, x, xp.ones_like(x))  # The others must not give the gradient a NaN.
+        values = function(own, *args, **kwargs) if callable(function) else function
         xp.copyto(pieces, values, "unsafe", where=condition)
     return pieces
 
@@ -206,7 +243,7 @@ def _choose_method(x: Tensor, *choices: Any, **options: Any) -> Any:
     return _choose(x, choices[0] if len(choices) == 1 else choices, **options)
 
 
-def _checked(index: Any, extent: int) -> Any:
+def _within(index: Any, extent: int) -> Any:
     """`index` itself, read from a table of positions so that one out of range raises."""
     return xp.arange(extent).take(bounded(index, extent))
 
@@ -220,7 +257,7 @@ def _element_strides(shape: tuple[int, ...], order: str) -> list[int]:
 @implements(np.unravel_index)
 def _unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Any, ...]:
     shape = convert.as_shape(shape, "unravel_index")
-    flat = _checked(integers(indices, "unravel_index"), math.prod(shape))
+    flat = _within(integers(indices, "unravel_index"), math.prod(shape))
     return tuple(flat // stride % extent for stride, extent in zip(_element_strides(shape, order), shape, strict=True))
 
 
@@ -232,4 +269,4 @@ def _ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: 
     if not len(coordinates) == len(modes) == len(shape):
         raise ValueError(f"{name}: needs an index and a mode for each of the axes of {shape}.")
     parts = zip(coordinates, shape, modes, _element_strides(shape, order), strict=True)
-    return sum(_checked(indexing.wrapped(name, index, n, how), n) * stride for index, n, how, stride in parts)
+    return sum(_within(indexing.wrapped(name, index, n, how), n) * stride for index, n, how, stride in parts)

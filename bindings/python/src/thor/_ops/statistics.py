@@ -13,7 +13,7 @@ from thor._array.dispatch import implements
 from thor._dtypes import BOOL, FLOAT64, INT64
 from thor._errors import describe, listing
 from thor._ops import masks
-from thor._ops.composite import along, array, is_inexact, is_traced, known, operand, result, tensor, xp
+from thor._ops.composite import along, array, checked, is_inexact, is_traced, known, operand, result, tensor, xp
 from thor._ops.scattering import segment_sum
 
 
@@ -103,7 +103,10 @@ def _limits(name: str, x: Any, given: Any) -> list[Any]:
         low, high = (x.min(), x.max()) if x.size else (0, 1)
     else:
         low, high = (float(end) if isinstance(end, float) else operand(end, name) for end in given)
-    if not (is_traced(low) or is_traced(high) or -np.inf < low <= high < np.inf):
+    if is_traced(low) or is_traced(high):
+        is_valid = xp.isfinite(low) & xp.isfinite(high) & (low <= high)
+        low, high = (checked(end, is_valid) if is_traced(end) else end for end in (low, high))
+    elif not -np.inf < low <= high < np.inf:
         raise ValueError(f"{name}: the range, from {low} to {high}, must be finite and must not fall.")
     if isinstance(low, (int, float)) and isinstance(high, (int, float)):
         return [low - 0.5, high + 0.5] if low == high else [low, high]
