@@ -42,7 +42,7 @@ ANYWHERE = [
     (lambda x, y: np.sort(x, axis=2), np.exceptions.AxisError, "sort", "(3, 4)"),
     (lambda x, y: x.argsort(kind="bubble"), ValueError, "argsort", "bubble"),
     (lambda x, y: x.sort(order="name"), ValueError, "sort", "fields", "(3, 4)"),
-    (lambda x, y: np.packbits(x), TypeError, "numpy.packbits", "(3, 4)"),
+    (lambda x, y: np.real_if_close(x), TypeError, "numpy.real_if_close", "(3, 4)"),
     (lambda x, y: np.power.reduceat(y, y), TypeError, "power.reduceat", "(5,)"),
 ]
 

@@ -140,7 +140,7 @@ def repeat(x: Any, /, repeats: Any, axis: int | None = None) -> Tensor:
     if counts.ndim > 1 or counts.size not in (1, x.shape[axis]):
         raise ValueError(f"repeat: the counts, {describe(counts)}, do not match axis {axis} of {describe(x)}.")
     if counts.size == 1:
-        return repeat(x, operator.index(counts.item()), axis)  # type: ignore[no-any-return]
+        return repeat(x, operator.index(counts.item()), axis)
     if counts.size and not _dtypes.is_integer(counts.dtype) and counts.dtype is not _dtypes.BOOL:
         raise TypeError(f"repeat: the counts must be integers, not {describe(counts)}.")
     counts = counts.astype(_dtypes.INT64)
