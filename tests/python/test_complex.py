@@ -175,7 +175,7 @@ def test_elementary_functions_are_accurate_from_tiny_to_huge(rng, dtype):
 
 
 def test_elementary_functions_have_numpys_infinities_and_nans():
-    z = grid([0.0, -0.0, 0.5, -2.0, 1.0, np.inf, -np.inf, np.nan], "complex128")
+    z = grid([0.0, -0.0, 0.5, -2.0, 1.0, 3e3, -3e3, np.inf, -np.inf, np.nan], "complex128")
     for name in sorted(set(ELEMENTARY) - {"expm1"}):  # NumPy's expm1 does not follow the standard.
         with np.errstate(all="ignore"):
             actual, expected = interpreted(getattr(np, name))(z), getattr(np, name)(z)

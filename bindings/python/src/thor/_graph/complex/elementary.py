@@ -43,7 +43,7 @@ def _exponential(op: str, x: Term, angle: Term, overflows: float) -> Parts:
     first = apply(op, where(is_large, x * 0.5, x))
     second = where(is_large, first, 1)
     turned = first * apply("cos", angle) * second, _product(first, apply("sin", angle), second)
-    return select(is_infinite(x) & ~is_finite(angle), (first, first * 0), turned)
+    return select(is_finite(angle), turned, select(is_infinite(x), (first, first * 0), (angle * 0, angle * 0)))
 
 
 def exp(x: Term, y: Term) -> Parts:
