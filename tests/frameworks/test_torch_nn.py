@@ -60,11 +60,9 @@ def test_attention(option, heads):
     assert_close(thor.jit(thor.nn.attention)(*arrays, **{option: argument}).numpy(), expected.numpy())
 
 
+ACTIVATIONS = "relu relu6 selu gelu silu mish softsign hardsigmoid hardswish glu"
 LAYERS = [
-    *(
-        f"F.{name}(x)"
-        for name in ["relu", "relu6", "selu", "gelu", "silu", "mish", "softsign", "hardsigmoid", "hardswish", "glu"]
-    ),
+    *(f"F.{name}(x)" for name in ACTIVATIONS.split()),
     *("F.leaky_relu(x, 0.2)", "F.elu(x, 2.0)", "F.gelu(x, approximate='tanh')", "F.softplus(x, beta=0.5)"),
     *("F.hardtanh(x, -2.0, 3.0)", "F.softmax(x, 0)", "F.log_softmax(x, 1)", "F.embedding(labels, x)"),
     *("F.group_norm(x, 2, weight, -weight)", "F.cross_entropy(x, labels)", "F.nll_loss(x, labels, weight)"),

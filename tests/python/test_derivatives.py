@@ -26,6 +26,10 @@ SHAPES = {
 }
 
 
+def each(pattern, names):
+    return [pattern.format(name) for name in names.split()]
+
+
 def stored(x, index, values):
     x = x.copy()
     x[index] = values
@@ -55,37 +59,13 @@ SCOPE = {"np": np, "thor": thor, "nn": thor.nn, "special": scipy.special, "ROWS"
 SCOPE |= {function.__name__: function for function in (stored, history, scattered, windows)}
 
 ELEMENTWISE = [
-    *(
-        f"thor.{name}(x)"
-        for name in [
-            "negative",
-            "abs",
-            "exp",
-            "exp2",
-            "expm1",
-            "sin",
-            "cos",
-            "atan",
-            "sinh",
-            "cosh",
-            "tanh",
-            "asinh",
-            "erf",
-            "sigmoid",
-        ]
-    ),
-    *(
-        f"thor.{name}(p)"
-        for name in ["sqrt", "rsqrt", "log", "log2", "log10", "log1p", "tan", "asin", "acos", "atanh", "reciprocal"]
-    ),
-    *(f"thor.{name}(3 * x) * y" for name in ["sign", "floor", "ceil", "trunc", "round"]),
-    *(
-        f"thor.{name}(x, y)"
-        for name in ["add", "subtract", "multiply", "maximum", "minimum", "copysign", "hypot", "logaddexp"]
-    ),
-    *(f"np.{name}(3 * x, p)" for name in ["divide", "remainder", "fmod", "floor_divide", "arctan2", "nextafter"]),
-    *(f"special.{name}(p)" for name in ["erfinv", "erfcinv", "gamma", "gammaln", "digamma"]),
-    *(f"special.{name}(-3 - p)" for name in ["gamma", "gammaln", "digamma", "cbrt"]),
+    *each("thor.{}(x)", "negative abs exp exp2 expm1 sin cos atan sinh cosh tanh asinh erf sigmoid"),
+    *each("thor.{}(p)", "sqrt rsqrt log log2 log10 log1p tan asin acos atanh reciprocal"),
+    *each("thor.{}(3 * x) * y", "sign floor ceil trunc round"),
+    *each("thor.{}(x, y)", "add subtract multiply maximum minimum copysign hypot logaddexp"),
+    *each("np.{}(3 * x, p)", "divide remainder fmod floor_divide arctan2 nextafter"),
+    *each("special.{}(p)", "erfinv erfcinv gamma gammaln digamma"),
+    *each("special.{}(-3 - p)", "gamma gammaln digamma cbrt"),
     *("special.erfc(x)", "special.erfcx(x)", "special.erfcx(40 * p) * 100", "special.digamma(40 * p)"),
     *("thor.acosh(1 + p)", "p ** x", "x ** 3", "x ** 2", "x ** 1", "x ** 0", "p ** -1.5", "2.0 ** x", "p ** s"),
     *("np.where(x > 0, x, y)", "np.where(x > 0, 1.0, s)", "np.clip(x, -p, q)", "x.astype(np.int32) * y"),
@@ -157,28 +137,11 @@ COMPLEX = [
         "z @ w.T",
         "z.prod(0)",
     ),
-    *(f"thor.{name}(z)" for name in ["exp", "log", "sqrt", "sin", "tanh", "asin", "atanh"]),
+    *each("thor.{}(z)", "exp log sqrt sin tanh asin atanh"),
 ]
 LAYERS = [
-    *(
-        f"nn.{name}(x)"
-        for name in [
-            "softmax",
-            "log_softmax",
-            "logsumexp",
-            "relu",
-            "leaky_relu",
-            "elu",
-            "selu",
-            "gelu",
-            "silu",
-            "softplus",
-        ]
-    ),
-    *(
-        f"nn.{name}(3 * x)"
-        for name in ["relu6", "log_sigmoid", "mish", "softsign", "hardtanh", "hardsigmoid", "hardswish", "glu"]
-    ),
+    *each("nn.{}(x)", "softmax log_softmax logsumexp relu leaky_relu elu selu gelu silu softplus"),
+    *each("nn.{}(3 * x)", "relu6 log_sigmoid mish softsign hardtanh hardsigmoid hardswish glu"),
     *(
         "nn.gelu(x, True)",
         "nn.layer_norm(t, x, y, axis=(1, 2))",
@@ -236,25 +199,7 @@ def test_products_have_derivatives_at_zeros(case, zeros, rng):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "sqrt",
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "asin",
-        "acos",
-        "atan",
-        "asinh",
-        "atanh",
-    ],
+    "name", each("{}", "exp expm1 log log1p sqrt sin cos tan sinh cosh tanh asin acos atan asinh atanh")
 )
 def test_complex_functions_have_derivatives_on_the_axes(name, rng):
     points = [0.5, 0.5j, -0.5j, *([] if name in ("log", "sqrt") else [0, -0.5])]

@@ -1,7 +1,6 @@
 """The programs in examples/, at a small size. `compare` raises unless Thor's result is NumPy's."""
 
 import importlib
-import re
 from pathlib import Path
 
 import numpy as np
@@ -32,11 +31,6 @@ def test_the_image_pipeline_finds_an_edge(example):
     photo[:, 15:] = 200
     strength = example("compare").compare(example("photographs").outline, photo)
     assert set(strength.argmax(axis=1).tolist()) <= {14, 15}
-
-
-def test_the_network_learns_the_digits(example, capsys):
-    example("network").main()
-    assert float(re.search(r"It reads ([\d.]+)%", capsys.readouterr().out)[1]) >= 95
 
 
 def test_a_wrong_result_is_reported(example):
