@@ -66,6 +66,7 @@ ELEMENTWISE = [
     *each("np.{}(3 * x, p)", "divide remainder fmod floor_divide arctan2 nextafter"),
     *each("special.{}(p)", "erfinv erfcinv gamma gammaln digamma"),
     *each("special.{}(-3 - p)", "gamma gammaln digamma cbrt"),
+    *each("special.{}(p, 20 * q)", "beta betaln"),
     *("special.erfc(x)", "special.erfcx(x)", "special.erfcx(40 * p) * 100", "special.digamma(40 * p)"),
     *("thor.acosh(1 + p)", "p ** x", "x ** 3", "x ** 2", "x ** 1", "x ** 0", "p ** -1.5", "2.0 ** x", "p ** s"),
     *("np.where(x > 0, x, y)", "np.where(x > 0, 1.0, s)", "np.clip(x, -p, q)", "x.astype(np.int32) * y"),
@@ -204,6 +205,11 @@ def test_products_have_derivatives_at_zeros(case, zeros, rng):
 def test_complex_functions_have_derivatives_on_the_axes(name, rng):
     points = [0.5, 0.5j, -0.5j, *([] if name in ("log", "sqrt") else [0, -0.5])]
     assert_derivatives(getattr(thor, name), [np.array(points, complex)], rng, order=1)
+
+
+@pytest.mark.parametrize("name", ["boxcox", "boxcox1p", "inv_boxcox", "inv_boxcox1p"])
+def test_box_cox_has_a_slope_at_a_power_of_zero(name, rng):
+    assert_derivatives(getattr(scipy.special, name), [np.array([0.5, 2]), np.zeros(2)], rng, order=1)
 
 
 def test_third_derivative(rng):

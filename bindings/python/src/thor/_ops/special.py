@@ -160,7 +160,8 @@ def _log_gamma_ratio(x: Tensor, step: Tensor) -> Tensor:
     high = low + rise
     low_series, high_series = (_polynomial(1 / (y * y), _STIRLING) / y for y in (low, high))
     series = ((low - 0.5) * xp.log1p(rise / low) - rise) + rise * xp.log(high) + (high_series - low_series)
-    return where(is_large, where(x == math.inf, step * math.inf, series), gammaln(x + step) - gammaln(x))
+    limit = where(x == math.inf, step, 0) * math.inf
+    return where(is_large, where(x == math.inf, limit, series), gammaln(x + step) - gammaln(x))
 
 
 def _log_and_sign_of_beta(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
@@ -256,31 +257,32 @@ def cosm1(x: Tensor) -> Any:
     return -2 * xp.square(xp.sin(0.5 * x))
 
 
-def _rescaled(function: Callable[[Tensor], Tensor], x: Tensor, power: Tensor) -> Tensor:
-    """`function(power * x) / power`, for a function that starts as the identity."""
+def _rescaled(function: Callable[[Tensor], Tensor], bend: float, x: Tensor, power: Tensor) -> Tensor:
+    """`function(power * x) / power`, for a function whose series starts `t + bend * t * t`."""
     product = power * x
     is_tiny = (power == 0) | (xp.abs(product) < 2.0**-60)
-    return where(is_tiny, x, function(where(is_tiny, 0, product)) / where(is_tiny, 1, power))
+    start = x * (1 + bend * where(xp.isfinite(product), product, 0))  # It rounds to `x`, but has a slope in `power`.
+    return where(is_tiny, start, function(where(is_tiny, 0, product)) / where(is_tiny, 1, power))
 
 
 @_wide_formula
 def boxcox(x: Tensor, power: Tensor) -> Tensor:
-    return _rescaled(xp.expm1, xp.log(x), power)
+    return _rescaled(xp.expm1, 0.5, xp.log(x), power)
 
 
 @_wide_formula
 def boxcox1p(x: Tensor, power: Tensor) -> Tensor:
-    return _rescaled(xp.expm1, xp.log1p(x), power)
+    return _rescaled(xp.expm1, 0.5, xp.log1p(x), power)
 
 
 @_wide_formula
 def inv_boxcox(y: Tensor, power: Tensor) -> Tensor:
-    return xp.exp(_rescaled(xp.log1p, y, power))
+    return xp.exp(_rescaled(xp.log1p, -0.5, y, power))
 
 
 @_wide_formula
 def inv_boxcox1p(y: Tensor, power: Tensor) -> Tensor:
-    return xp.expm1(_rescaled(xp.log1p, y, power))
+    return xp.expm1(_rescaled(xp.log1p, -0.5, y, power))
 
 
 # The modified Bessel functions.
