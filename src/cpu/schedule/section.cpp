@@ -46,7 +46,11 @@ void Section::run_task(Value task) {
   for (const LoopId loop : std::views::reverse(tiling_.outer)) counters[loop] = next_digit(exprs.extent(loop));
   for (const LoopId loop : tiling_.outer) bind({loop, counters[loop]});
   for (const ExprId id : tiling_.staged) stage_transposed(id, tile);
-  run_tiles(0, tile);
+  if (tiling_.streamed.empty()) {
+    run_tiles(0, tile);
+  } else {
+    run_columns(tile);
+  }
   for (size_t k = 0; k < tiling_.outer.size(); ++k) unbind();
 }
 
@@ -71,6 +75,10 @@ void Section::run_tiles(size_t level, const std::vector<Span>& tile) {
 }
 
 void Section::run_body(const LoopBody& body) {
+  // Reductions come first, since they keep what is dear for the passes that store.
+  for (const StoreGroup& group : body.stores)
+    if (body.depth == group[0]->loops.size())
+      for (const kernel::Store* store : group) value(store->value);
   for (const StoreGroup& group : body.stores)
     if (body.depth < group[0]->loops.size()) run_store_pass(body.inside(group));
   for (const StoreGroup& group : body.stores)

@@ -55,6 +55,12 @@ class Section final : private VectorAccess {
   void sweep(LoopId loop, Value begin, Value end, int lanes, bool tail, const Body& body);
   Value reserve_scratch(DType dtype, Dim elements);
 
+  // columns.cpp
+  void run_columns(const std::vector<Span>& tile);
+  /// Gives `body` each vector's place among lines of `pitch`. With no `main_lanes`, all are masked, in less code.
+  void sweep_tile(const std::vector<Span>& tile, Dim pitch, const std::vector<ExprId>& roots, int main_lanes,
+                  const std::function<void(Value offset)>& body);
+
   // transposes.cpp
   void stage_transposed(ExprId id, const std::vector<Span>& tile);
   Value staged_offset(const Staged& staged, Value row, Value column);

@@ -15,6 +15,16 @@ constexpr Dim kGatheredTileSide = 64;
 constexpr Dim kStagedTileSide = 256;
 constexpr size_t kMaxStagedLoads = 4;
 
+// Columns are summed a row at a time if they are this long, their elements this far apart, and too many for the cache.
+constexpr Dim kShortestStreamedColumn = 8;
+constexpr Dim kLongestStreamedColumn = 128;
+constexpr Dim kShortestStreamedStrideBytes = 1024;
+constexpr Dim kFewestStreamedBytes = 2 << 20;
+/// The columns that a task then takes. Their totals should stay near the first-level cache.
+constexpr Dim kStreamedColumns = 4096;
+/// In additions: what is the same down a column is then computed again for each row.
+constexpr int kMostRepeatedCost = 12;
+
 /// The row along which an access runs that strides across `vector_row`.
 std::optional<LoopId> transposed_row(const Nest& nest, LoopId vector_row) {
   std::vector<const kernel::Index*> accesses;
@@ -46,6 +56,47 @@ std::vector<ExprId> loads_to_stage(const Nest& nest, LoopId down, LoopId across,
   return loads;
 }
 
+bool walks_far_apart(const Nest& nest, const kernel::Expr& expr, LoopId down, LoopId across) {
+  const Dim bytes = size_of(expr.dtype);
+  return expr.kind == kernel::ExprKind::Load && nest.exprs.stride(expr.index, across) == 1 &&
+         std::abs(nest.exprs.stride(expr.index, down).value_or(0)) * bytes >= kShortestStreamedStrideBytes &&
+         nest.exprs.iterations(expr.loops) >= kFewestStreamedBytes / bytes;
+}
+
+/// All the reductions of `nest`, if they can share one pass down the columns that `across` counts, and it would pay.
+std::vector<ExprId> reductions_to_stream(const Nest& nest, LoopId across) {
+  const kernel::Expressions& exprs = nest.exprs;
+  std::vector<ExprId> reductions;
+  std::vector<ExprId> roots;
+  for (ExprId id = 0; id < exprs.size(); ++id) {
+    const kernel::Expr& expr = exprs[id];
+    if (expr.kind == kernel::ExprKind::Scan || expr.memory.written) return {};
+    if (expr.kind != kernel::ExprKind::Reduce) continue;
+    reductions.push_back(id);
+    roots.push_back(expr.operands[0]);
+    const bool is_plain = !finds_position(expr.reduction) && size_of(expr.dtype) >= 4;
+    if (!is_plain || expr.range != exprs[reductions[0]].range || expr.loops != kernel::loop_set(nest.rows)) return {};
+  }
+  if (reductions.empty()) return {};
+  const kernel::Range& range = exprs[reductions[0]].range;
+  if (exprs.extent(range.loop) < kShortestStreamedColumn || exprs.extent(range.loop) > kLongestStreamedColumn)
+    return {};
+  for (const kernel::Store& store : nest.stores) {
+    if (!store.loops.empty() && store.loops != std::vector{range}) return {};
+    if (!store.loops.empty()) roots.push_back(store.value);
+  }
+
+  bool pays = false;
+  int repeated = 0;
+  for (const ExprId id : reachable(exprs, roots)) {
+    const kernel::Expr& expr = exprs[id];
+    if (expr.kind == kernel::ExprKind::Reduce) return {};
+    pays |= walks_far_apart(nest, expr, range.loop, across);
+    if (kernel::contains(expr.loops, across) && !kernel::contains(expr.loops, range.loop)) repeated += own_cost(expr);
+  }
+  return pays && repeated <= kMostRepeatedCost ? reductions : std::vector<ExprId>{};
+}
+
 }  // namespace
 
 Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int step) {
@@ -60,6 +111,7 @@ Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int s
     tiling.tasks *= ceil_div(nest.exprs.extent(loop), block);
   };
   const std::optional<LoopId> transposed = vector_row ? transposed_row(nest, *vector_row) : std::nullopt;
+  if (vector_row && !transposed) tiling.streamed = reductions_to_stream(nest, *vector_row);
   if (transposed) {
     tiling.is_transposing = true;
     tiling.staged = loads_to_stage(nest, *transposed, *vector_row, vectorization.square_side());
@@ -69,6 +121,14 @@ Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int s
     if (!tiling.staged.empty()) budget = side * side / std::ssize(tiling.staged);
     tile(*vector_row, round_up(std::clamp<Dim>(budget / height, 1, side * side / height), step));
     tile(*transposed, tiling.staged.empty() ? budget : height);
+  } else if (vector_row && !tiling.streamed.empty()) {
+    const Dim width = nest.exprs.extent(*vector_row);
+    budget = std::max<Dim>(kStreamedColumns / std::ssize(tiling.streamed), kStreamedColumns / 4);
+    tile(*vector_row, round_up(ceil_div(width, ceil_div(width, budget)), step));
+    // Short rows that follow each other in memory are read as one.
+    const bool is_narrow = width * size_of(nest.exprs[tiling.streamed[0]].dtype) < kShortestStreamedStrideBytes;
+    if (is_narrow && !tiling.outer.empty() && !kernel::contains(ragged_rows(nest), tiling.outer.back()))
+      tile(tiling.outer.back(), budget);
   } else {
     if (vector_row) tile(*vector_row, round_up(budget, step));
     if (!tiling.outer.empty()) tile(tiling.outer.back(), budget);

@@ -18,8 +18,9 @@ struct Tiling {
   std::vector<LoopId> outer;
   std::vector<TiledLoop> tiled;  ///< At most two, outermost first; the vector row, if any, is last.
   Dim tasks = 1;
-  bool is_transposing = false;  ///< Whether some access is contiguous along the first tiled loop instead.
-  std::vector<ExprId> staged;   ///< The loads of that kind whose tiles are turned in scratch memory.
+  bool is_transposing = false;   ///< Whether some access is contiguous along the first tiled loop instead.
+  std::vector<ExprId> staged;    ///< The loads of that kind whose tiles are turned in scratch memory.
+  std::vector<ExprId> streamed;  ///< Reductions whose loop runs outside the tile's: see columns.cpp.
 };
 
 /// `step` is the lanes of the vector row's main loop.

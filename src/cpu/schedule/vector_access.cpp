@@ -119,14 +119,22 @@ void VectorAccess::prefetch_lines(Value buffer, Value offset, int elements, Cach
     builder.prefetch(buffer, builder.add(offset, builder.integer(first)), static_cast<int>(level));
 }
 
+Value VectorAccess::reversed(Value vector) {
+  return vector ? builder.shuffle(vector, {}, lane_map(lanes(), [&](int lane) { return lanes() - 1 - lane; })) : vector;
+}
+
 Value VectorAccess::load_reversed(const Expr& expr) {
-  const int last = lanes() - 1;
-  const auto reverse = [&](Value vector) {
-    return builder.shuffle(vector, {}, lane_map(lanes(), [&](int lane) { return last - lane; }));
-  };
-  const Value mask = active_lanes() ? reverse(active_lanes()) : Value{};
-  const Value start = builder.sub(first_offset(expr.index), builder.integer(last));
-  return reverse(builder.load(parameters.buffer(expr.memory, expr.dtype), start, lanes(), mask));
+  const Value mask = reversed(active_lanes());
+  const Value start = builder.sub(first_offset(expr.index), builder.integer(lanes() - 1));
+  return reversed(builder.load(parameters.buffer(expr.memory, expr.dtype), start, lanes(), mask));
+}
+
+void VectorAccess::store_reversed(const Store& target) {
+  const DType dtype = exprs[target.value].dtype;
+  const Value buffer = parameters.buffer(target.memory, dtype);
+  const Value start = builder.sub(first_offset(target.index), builder.integer(lanes() - 1));
+  prefetch_lines(buffer, builder.add(start, prefetch_distance(target.index, dtype)), lanes(), lookahead.level);
+  builder.store(buffer, start, reversed(builder.splat(value(target.value), lanes())), reversed(active_lanes()));
 }
 
 Value VectorAccess::load_strided(const Expr& expr, int stride) {
@@ -163,7 +171,11 @@ void VectorAccess::store_all(const StoreGroup& stores) {
     const Dim stride = lane_stride(target.index).value_or(0);
     StoreGroup done = stride <= kLongestShuffledStride ? fields_from(target, pending, stride) : StoreGroup{};
     if (done.empty()) {
-      store(target, value(target.value));
+      if (stride == -1) {
+        store_reversed(target);
+      } else {
+        store(target, value(target.value));
+      }
       done = {&target};
     } else {
       store_interleaved(done);

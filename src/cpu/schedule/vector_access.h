@@ -40,7 +40,9 @@ class VectorAccess : public kernel::Evaluator {
 
  private:
   Value prefetch_distance(const kernel::Index& index, DType dtype);
+  Value reversed(Value vector);  ///< Absent if `vector` is.
   Value load_reversed(const kernel::Expr& expr);
+  void store_reversed(const kernel::Store& target);
   Value load_strided(const kernel::Expr& expr, int stride);
   Value load_strided_where(const kernel::Expr& expr, int stride);
   void store_interleaved(const StoreGroup& fields);
