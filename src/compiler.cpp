@@ -9,6 +9,7 @@
 #include "fusion/schedule_memo.h"
 #include "ir/printer.h"
 #include "passes/chain_contractions.h"
+#include "passes/delay_column_sums.h"
 #include "passes/expand_convolutions.h"
 #include "passes/expand_scatters.h"
 #include "passes/expand_thin_contractions.h"
@@ -79,6 +80,7 @@ Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions
   graph = shown("reduce-strength", reduce_strength(graph));
   graph = shown("recognize-attention", recognize_attention(graph, model));  // Before its reductions are split.
   graph = shown("split-wide-concats", split_wide_concats(graph));
+  graph = shown("delay-column-sums", delay_column_sums(graph));
   graph = shown("split-reductions", split_reductions(graph, model));
   graph = shown("share-duplicates", share_duplicates(graph));  // Last, since the others expose duplicates.
   const Fusion fusion = shown("plan-fusion", plan_fusion(graph, model));

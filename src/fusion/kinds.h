@@ -25,6 +25,8 @@ struct FusionContext {
 
 /// Refuses any more work in a kernel that has reached the cap on its size.
 Refusal check_size(const Group& group);
+/// What arithmetic on an element costs beyond the memory traffic that it hides behind.
+double arithmetic_bytes(double additions, const CostModel& model);
 /// Refuses to compute `id` once for each of `demands` where storing it is cheaper.
 Refusal check_recomputation(const FusionContext& context, const std::vector<Group>& groups, NodeId id,
                             const std::vector<Demand>& demands);
@@ -61,6 +63,9 @@ Refusal check_beside_scatter(const Node& node);
 // scan_kind.cpp
 
 Refusal check_scan(const Node& scan, const Group& group, const Demand& demand);
+/// The axis, if any, along which `id` reads a scan from its end. Its kernel can hold the scan by walking that
+/// backwards.
+std::optional<int> backward_axis(const Graph& graph, NodeId id);
 /// For a `demand` that `check_scan` accepts.
 void settle_rows_for_scan(const Node& scan, Group& group, const Demand& demand);
 

@@ -44,6 +44,10 @@ Refusal check_size(const Group& group) {
   return std::nullopt;
 }
 
+double arithmetic_bytes(double additions, const CostModel& model) {
+  return std::max(additions - kFreeAdditions, 0.0) * model.bytes_per_addition;
+}
+
 Refusal check_recomputation(const FusionContext& context, const std::vector<Group>& groups, NodeId id,
                             const std::vector<Demand>& demands) {
   const Node& node = context.graph[id];
@@ -63,7 +67,7 @@ Refusal check_recomputation(const FusionContext& context, const std::vector<Grou
     fetched += std::min(in_group, size);
     first = last;
   }
-  const double arithmetic = std::max(summary.additions - kFreeAdditions, 0.0) * context.model.bytes_per_addition;
+  const double arithmetic = arithmetic_bytes(summary.additions, context.model);
   const double recomputing = evaluations * arithmetic + fetched * summary.bytes;
   const double storing =
       context.model.launch_bytes + size * (arithmetic + summary.bytes) + (size + fetched) * size_of(node.type.dtype);

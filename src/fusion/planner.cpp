@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "fusion/kinds.h"
+#include "fusion/marginal_cost.h"
 #include "fusion/operand_demands.h"
 #include "ir/scatter_shapes.h"
 
@@ -134,7 +135,9 @@ class Planner {
       return varies_with_each_score(context_, group(demand.group), id, demand);
     };
     if (is_view(id) || is_contraction(node(id).op) || std::ranges::all_of(demands, is_score)) return std::nullopt;
-    return check_recomputation(context_, fusion_.groups, id, demands);
+    Refusal refusal = check_recomputation(context_, fusion_.groups, id, demands);
+    if (refusal && is_cheap_to_repeat(context_, fusion_.groups, demands_, id, demands)) return std::nullopt;
+    return refusal;
   }
 
   /// Has the group of `demand` compute `id`, which passes demands on to its operands.
@@ -247,7 +250,10 @@ class Planner {
     Group& host = fusion_.groups.emplace_back();
     for (const int axis : axes_in_order(id)) host.loops.push_back(host.exprs.add_loop(node(id).type.shape[axis]));
     host.rows = host.all_loops();
-    return walk(id, static_cast<GroupId>(fusion_.groups.size()) - 1, host.rows).value();
+    Demand demand = walk(id, static_cast<GroupId>(fusion_.groups.size()) - 1, host.rows).value();
+    if (const std::optional<int> axis = backward_axis(context_.graph, id))
+      demand.at[*axis] = demand.at[*axis] * -1 + (node(id).type.shape[*axis] - 1);
+    return demand;
   }
 
   /// A scatter's loops run over its values.

@@ -1,7 +1,12 @@
+#include <algorithm>
+
 #include "fusion/kinds.h"
 
 namespace thor {
 namespace {
+
+/// Of the nodes upstream that are searched for a flipped scan.
+constexpr size_t kMostSearched = 32;
 
 /// The loops that pick the line which is scanned.
 LoopSet line_loops(const Node& scan, const Group& group, Coordinates at) {
@@ -23,6 +28,20 @@ Refusal check_scan(const Node& scan, const Group& group, const Demand& demand) {
                             (!group.rows_settled || lines == group.rows);
   if (along_reduction || along_result) return std::nullopt;
   return refuse("it runs along axis {}, and its reader's rows do not", axis);
+}
+
+std::optional<int> backward_axis(const Graph& graph, NodeId id) {
+  std::vector<NodeId> found{id};
+  for (size_t k = 0; k < std::min(found.size(), kMostSearched); ++k) {
+    const Node& node = graph[found[k]];
+    if (is_elementwise(node.op)) found.insert(found.end(), node.operands.begin(), node.operands.end());
+    if (node.op != Op::View) continue;
+    const Node& scan = graph[node.operands[0]];
+    if (scan.op != Op::Scan || scan.type != node.type) continue;
+    const int axis = scan.as<ScanAttrs>().axis;
+    if (node.as<ViewAttrs>().source_axes[axis].steps[axis] == -1) return axis;
+  }
+  return std::nullopt;
 }
 
 void settle_rows_for_scan(const Node& scan, Group& group, const Demand& demand) {

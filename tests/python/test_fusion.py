@@ -81,7 +81,7 @@ REFUSED = {
     "too few rows to run in parallel": (lambda x: x - x.max(), [(3_000_000,)]),
     "cheaper than computing it": (three_neighbours, [(3_000_000,)]),
     "its reader's rows do not": (lambda x: np.cumsum(np.cumsum(x, axis=0), axis=1), [(300, 70)]),
-    "not read in order": (lambda x: np.cumsum(x, axis=1)[:, ::-1] + x, [(300, 70)]),
+    "not read in order": (lambda x: np.cumsum(x, axis=1)[:, ::2] + x[:, 1::2], [(300, 70)]),
     "one piece of a larger array": (lambda x: np.concatenate([x.sum(axis=1), x[0]]), [(300, 70)]),
 }
 
