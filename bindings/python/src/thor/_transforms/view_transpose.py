@@ -14,6 +14,7 @@ from thor._graph.extent import typical
 from thor._graph.node import Node, Shape
 from thor._graph.term import Term, where
 from thor._transforms.cotangents import Placed
+from thor._transforms.sums import factored_sum
 from thor._transforms.terms import flipped, padded, permuted, positions, sliced, summed
 
 
@@ -46,7 +47,7 @@ def transposed_view(
 def _separated(node: Node, axes: Sequence[int]) -> Node:
     """With these axes, in this order. It sums the others, and puts an axis that repeats on a diagonal."""
     kept = sorted(set(axes))
-    node = summed(node, [axis for axis, extent in enumerate(node.shape) if axis not in kept and extent != 1])
+    node = factored_sum(node, [axis for axis, extent in enumerate(node.shape) if axis not in kept and extent != 1])
     node = nodes.reshape(node, tuple(extent for extent in node.shape if extent != 1))
     shape = tuple(node.shape[kept.index(axis)] for axis in axes)
     result = Term(nodes.spread(node, shape, [axes.index(axis) for axis in kept]))

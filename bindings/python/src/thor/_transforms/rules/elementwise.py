@@ -40,6 +40,25 @@ def _power_by_base(t: Term, y: Term, base: Term, exponent: Term) -> Term:
     return t * known if known in (0, 1) else t * (known * _power(base, known - 1))
 
 
+def _is_broadcast(node: Node) -> bool:
+    if node.op != "view" or len(source := node.operands[0].shape) > len(node.shape):
+        return False
+    fits = all(extent in (1, whole) for extent, whole in zip(source[::-1], node.shape[::-1], strict=False))
+    return fits and bool(node.attributes == nodes.broadcasting(source, node.shape))
+
+
+def _over(t: Term, divisor: Term) -> Term:
+    """`t / divisor`. One that is constant or broadcast is inverted once, since multiplying is far quicker."""
+    node = divisor.node
+    known = literal(node) if node.op == "constant" else None
+    if known is not None and 1e-30 < abs(known) < 1e30:
+        return t * (1 / known)
+    view = node.operands[0] if node.op == "astype" else node
+    if not _is_broadcast(view):
+        return t / divisor
+    return t * Term(nodes.broadcast((1 / Term(nodes.cast(view.operands[0], node.dtype))).node, node.shape))
+
+
 def _over_squares(numerator: Term, a: Term, b: Term) -> Term:
     """`numerator / (a * a + b * b)`, without overflow."""
     length = apply("hypot", a, b)
@@ -92,7 +111,7 @@ PARTIALS: dict[str, tuple[Partial | None, ...]] = {
     "add": (lambda t, y, a, b: t, lambda t, y, a, b: t),
     "subtract": (lambda t, y, a, b: t, lambda t, y, a, b: -t),
     "multiply": (lambda t, y, a, b: t * b, lambda t, y, a, b: t * a),
-    "divide": (lambda t, y, a, b: t / b, lambda t, y, a, b: -(t / b * y)),
+    "divide": (lambda t, y, a, b: _over(t, b), lambda t, y, a, b: -(_over(t, b) * y)),
     "remainder": (lambda t, y, a, b: t, lambda t, y, a, b: -t * apply("floor_divide", a, b)),
     "fmod": (lambda t, y, a, b: t, lambda t, y, a, b: t * apply("round", (y - a) / b)),
     "pow": (_power_by_base, lambda t, y, a, b: t * (y * apply("log", where(a.equals(0), 1, a)))),
