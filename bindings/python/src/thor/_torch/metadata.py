@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -106,3 +107,11 @@ def is_supported(tensor: torch.Tensor) -> bool:
 def tensors_in(value: Any) -> list[torch.Tensor]:
     """The tensors in the traced value of a node."""
     return [x for x in (value if isinstance(value, (list, tuple)) else [value]) if isinstance(x, torch.Tensor)]
+
+
+def symbols_of(node: torch.fx.Node) -> set[sympy.Symbol]:
+    """Those that the types of its operands and results depend on."""
+    traced = [x.meta["val"] for x in node.all_input_nodes]
+    tensors = [*tensors_in(traced), *tensors_in(node.meta["val"])]
+    layouts = ((*x.shape, *x.stride(), x.storage_offset()) for x in tensors if x._has_symbolic_sizes_strides)
+    return symbols_in(map(as_number, itertools.chain(traced, *layouts)))

@@ -52,15 +52,14 @@ class Part:
         options: Options,
     ) -> None:
         self._operations = [Operation(node) for node in operations]
-        self._inputs = {node: TensorType.of(node.meta["val"]) for node in (*weights, *inputs)}
+        self._inputs = [*weights, *inputs]
         self._outputs = {node: TensorType.of(node.meta["val"]) for node in outputs}
         self._overwritten = list(dict.fromkeys(node.args[0] for node in operations if is_write(node)))
         self._is_random = any(operation.entry and operation.entry.is_random for operation in self._operations)
         self._device, self._options = device, options
         self._weights = WeightCache()
         self._specializations: collections.OrderedDict[Hashable, _Specialization] = collections.OrderedDict()
-        used = [operation.symbols for operation in self._operations] + [x.symbols for x in self._inputs.values()]
-        self.symbols = sorted(set().union(*used), key=str)
+        self.symbols = sorted(set().union(*(operation.symbols for operation in self._operations)), key=str)
 
     def run(
         self, sizes: tuple[Any, ...], weights: Sequence[torch.Tensor], inputs: Sequence[torch.Tensor]

@@ -17,7 +17,17 @@ from torch.fx import Node
 from thor._torch import report
 from thor._torch.aten import TABLE
 from thor._torch.aten.table import arguments_of
-from thor._torch.metadata import SYMBOLIC, Expression, TensorType, as_number, is_supported, symbols_in, tensors_in
+from thor._torch.growth import split_by_symbols
+from thor._torch.metadata import (
+    SYMBOLIC,
+    Expression,
+    TensorType,
+    as_number,
+    is_supported,
+    symbols_in,
+    symbols_of,
+    tensors_in,
+)
 from thor._torch.options import Options
 from thor._torch.part import Part, is_write
 
@@ -93,14 +103,12 @@ class _Partitioner:
             return None
         if any("val" not in operand.meta for operand in node.all_input_nodes) or node.kwargs.get("pin_memory"):
             return None
-        traced = [operand.meta["val"] for operand in node.all_input_nodes]
-        device, operands = results[0].device, tensors_in(traced)
+        device, operands = results[0].device, tensors_in([operand.meta["val"] for operand in node.all_input_nodes])
         if device.type not in ("cpu", "cuda") or not all(map(is_supported, [*operands, *results])):
             return None
         if any(x.device != device and (x.ndim > 0 or x.is_cuda) for x in operands):  # Host scalars go anywhere.
             return None
-        symbols = symbols_in(map(as_number, traced)).union(*(TensorType.of(x).symbols for x in (*operands, *results)))
-        return device if symbols <= self._symbols.keys() and entry.accepts(arguments_of(node)) else None
+        return device if symbols_of(node) <= self._symbols.keys() and entry.accepts(arguments_of(node)) else None
 
     def _fuse(self, node: Node, device: torch.device) -> None:
         if device != self._device:
@@ -168,8 +176,17 @@ class _Partitioner:
         )
 
     def _finish_part(self) -> None:
-        if not self._pending:
-            return
+        ordered = sorted(
+            (x for x in self._pending if x.target is not operator.getitem), key=self._positions.__getitem__
+        )
+        # A write is done in place only in the part that computes the new value.
+        for run in [ordered] if any(map(is_write, ordered)) else split_by_symbols(ordered):
+            picks = (user for node in run for user in node.users if user.target is operator.getitem)
+            self._pending = {*run, *self._fused.intersection(picks)}
+            self._call_part()
+        self._pending = set()
+
+    def _call_part(self) -> None:
         assert self._device is not None
         operations, read = self._collect()
         outputs = [x for x in operations if x in self._pending and not is_write(x) and self._is_read_outside(x)]
@@ -182,7 +199,6 @@ class _Partitioner:
         for position, node in enumerate(outputs):
             self._values[node] = self._graph.call_function(operator.getitem, (results, position))
         self._values.update({node: self._value(node.args[0]) for node in operations if is_write(node)})
-        self._pending = set()
 
     def _collect(self) -> tuple[list[Node], list[Node]]:
         """The pending operations with the views that they read, and the tensors that all of those start from."""

@@ -6,14 +6,13 @@ import operator
 from collections.abc import Iterable
 from typing import Any
 
-import sympy
 import torch
 
 from thor._graph import node as nodes
 from thor._torch.aten import TABLE
 from thor._torch.aten.table import Call, RandomBits, arguments_of
 from thor._torch.aten.value import Value, full
-from thor._torch.metadata import Expression, Sizes, TensorType, as_number, resolve, symbols_in
+from thor._torch.metadata import Expression, Sizes, TensorType, as_number, resolve, symbols_of
 
 
 class Operation:
@@ -21,7 +20,7 @@ class Operation:
 
     def __init__(self, node: torch.fx.Node) -> None:
         self.node = node
-        self.symbols: set[sympy.Symbol] = set()
+        self.symbols = symbols_of(node)
         self.entry = None if node.target is operator.getitem else TABLE[node.target]
         self._arguments = self._digest(arguments_of(node).values() if self.entry else node.args)
         traced = node.meta["val"]
@@ -31,11 +30,7 @@ class Operation:
         self._is_dynamic = bool(self.symbols)
 
     def _type_of(self, traced: Any) -> TensorType | None:
-        if not isinstance(traced, torch.Tensor):
-            return None
-        found = TensorType.of(traced)
-        self.symbols |= found.symbols
-        return found
+        return TensorType.of(traced) if isinstance(traced, torch.Tensor) else None
 
     def _digest(self, arguments: Iterable[Any]) -> list[Any]:
         """Replaces the nodes that stand for numbers, or for `None`, by those."""
@@ -45,7 +40,6 @@ class Operation:
                 argument.meta["val"], (torch.Tensor, list, tuple)
             ):
                 argument = as_number(argument.meta["val"])
-                self.symbols |= symbols_in([argument])
             digested.append(self._digest(argument) if isinstance(argument, (list, tuple)) else argument)
         return digested
 
@@ -58,7 +52,7 @@ class Operation:
         if all(x is None or 0 in x.shape for x in types):
             results = []
         else:
-            call = Call(types, self._source and self._source.resolved(sizes), random)
+            call = Call(types, self._source and self._source.resolved(sizes), random, self._is_dynamic)
             results = self.entry.rule(call, *arguments)
             results = list(results) if self._has_several else [results]
         results += [None] * (len(types) - len(results))

@@ -6,10 +6,16 @@ import functools
 import math
 from typing import Any
 
+from thor._graph.attention import attention, logsumexp, transient
+from thor._graph.node import Node
+from thor._torch.aten.indexing import taken
 from thor._torch.aten.table import Call, translates
-from thor._torch.aten.value import Value, apply, contract, positions, where
+from thor._torch.aten.value import Value, apply, contract, full, iota, positions, where
 from thor.nn._windows import padded
 
+#: What the attention kernels of every device take. Anything else is written out.
+_FEWEST_KEYS, _WIDTHS = 5, range(2, 257)
+_KEY_BLOCK = 64
 _PREFIX = "_scaled_dot_product_"
 # With dropout the backward operation would have to draw the forward one's numbers again, so PyTorch keeps both.
 without_dropout = functools.partial(translates, when=lambda arguments: arguments["dropout_p"] == 0)
@@ -24,6 +30,8 @@ class _Attention:
         self._shapes = query.shape, key.shape, value.shape, bias and bias.shape
         self._heads = key.shape[1]
         self._query, self._key, self._value = self._grouped(query), key, value
+        widths = query.shape[-1], value.shape[-1]
+        self._suits_tiles = query.shape[2] > 1 and key.shape[2] >= _FEWEST_KEYS and all(n in _WIDTHS for n in widths)
         self._scale = 1 / math.sqrt(query.shape[-1]) if scale is None else scale
 
         scores = contract(self._query.widened(), "bhgqf", key.widened(), "bhkf", "bhgqk") * self._scale
@@ -32,24 +40,37 @@ class _Attention:
         if bias is not None:
             bias = self._grouped(bias.reshape((1,) * (4 - bias.rank) + bias.shape)).to(scores.dtype)
             scores = scores + bias
-            self._sees_nothing = (
-                (where(visible, bias, -math.inf) if is_causal else bias).reduce("max", -1).equals(-math.inf)
-            )
+            seen = where(visible, bias, -math.inf) if is_causal else bias
+            self._sees_nothing = seen.reduce("max", -1).equals(-math.inf)
         self._scores = where(visible, scores, -math.inf) if is_causal else scores
 
     def _grouped(self, x: Value) -> Value:
         heads = min(self._heads, x.shape[1])
         return x.reshape((x.shape[0], heads, x.shape[1] // heads, *x.shape[2:]))
 
-    def forward(self, call: Call) -> list[Value]:
-        """The result and the logarithm of each row's sum. Both are zero for a query whose keys are all masked."""
+    def _in_tiles(self) -> list[Value]:
+        """One kernel gives both results."""
+        extents = dict(zip("bhgqkf", (*self._scores.shape, self._value.shape[-1]), strict=True))
+        kept = [label for label in "bhgqf" if extents[label] > 1]
+
+        def squeezed(x: Value, labels: str) -> tuple[Node, list[int]]:
+            own = [label for label in labels if extents[label] > 1]
+            return x.reshape([extents[label] for label in own]).node, [~0 if a == "k" else kept.index(a) for a in own]
+
+        (scores, score_axes), (values, value_axes) = squeezed(self._scores, "bhgqk"), squeezed(self._value, "bhkf")
+        result = attention(scores, values, score_axes, value_axes, tuple(extents[label] for label in kept))
+        return [Value(x).reshape((*self._scores.shape[:-1], x.shape[-1])) for x in (result, logsumexp(result))]
+
+    def _written_out(self) -> list[Value]:
         largest = self._scores.reduce("max", -1)
         weights = apply("exp", self._scores - largest)
         total = weights.sum(-1)
-        results = [
-            contract((weights / total).to(self._value.dtype), "bhgqk", self._value, "bhkf", "bhgqf"),
-            largest + apply("log", total),
-        ]
+        result = contract((weights / total).to(self._value.dtype), "bhgqk", self._value, "bhkf", "bhgqf")
+        return [result, largest + apply("log", total)]
+
+    def forward(self, call: Call) -> list[Value]:
+        """The result and the logarithm of each row's sum. Both are zero for a query whose keys are all masked."""
+        results = self._in_tiles() if self._suits_tiles else self._written_out()
         result, logarithm = (x if self._sees_nothing is None else where(self._sees_nothing, 0, x) for x in results)
         logarithm = logarithm.reshape(call.shape[:3])
         assert call.results[1] is not None  # Some kernels pad it.
@@ -62,6 +83,7 @@ class _Attention:
         logarithm = self._grouped(logarithm.slice(2, 0, rows[2]).reshape((*rows, 1)))
         gradient, result = self._grouped(gradient), self._grouped(result)
         weights = apply("exp", self._scores - logarithm.to(self._scores.dtype))
+        weights = Value(transient(weights.node)) if self._suits_tiles else weights
         of_weights = contract(gradient.widened(), "bhgqf", self._value.widened(), "bhkf", "bhgqk")
         of_scores = weights * (of_weights - (gradient.widened() * result.widened()).sum(-1))
         scaled = (of_scores * self._scale).to(dtype)
@@ -73,19 +95,31 @@ class _Attention:
         ]
 
 
+def _forward(call: Call, query: Value, key: Value, value: Value, bias: Value | None, *options: Any) -> list[Value]:
+    length = key.shape[2]
+    if call.is_dynamic and query.shape[2] == 1 and length > 0:
+        # One step of generation. Kernels are specific to short and to round lengths, so give them only round ones.
+        places = iota(-(-length // _KEY_BLOCK) * _KEY_BLOCK)
+        within = apply("minimum", places, length - 1)
+        key, value = taken(key, 2, within), taken(value, 2, within)
+        bias = full(0, query.dtype) if bias is None else taken(bias.broadcast((*bias.shape[:-1], length)), -1, within)
+        bias = where(places < length, bias, -math.inf)
+    return _Attention(query, key, value, bias, *options).forward(call)
+
+
 @without_dropout(_PREFIX + "flash_attention_for_cpu")
 def _cpu(call: Call, query: Value, key: Value, value: Value, _: float, is_causal: bool, bias: Any, scale: Any) -> Any:
-    return _Attention(query, key, value, bias, is_causal, scale).forward(call)
+    return _forward(call, query, key, value, bias, is_causal, scale)
 
 
 @without_dropout(_PREFIX + "flash_attention")
 def _flash(call: Call, query: Value, key: Value, value: Value, _: float, is_causal: bool, *options: Any) -> Any:
-    return _Attention(query, key, value, None, is_causal, options[-1]).forward(call)
+    return _forward(call, query, key, value, None, is_causal, options[-1])
 
 
 @without_dropout(f"{_PREFIX}efficient_attention {_PREFIX}cudnn_attention")
 def _with_bias(call: Call, query: Value, key: Value, value: Value, bias: Any, *options: Any) -> Any:
-    return _Attention(query, key, value, bias, options[2], options[-1]).forward(call)
+    return _forward(call, query, key, value, bias, options[2], options[-1])
 
 
 @without_dropout(_PREFIX + "flash_attention_for_cpu_backward")

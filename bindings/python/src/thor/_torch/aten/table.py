@@ -45,6 +45,7 @@ class Call(NamedTuple):
     results: Sequence[TensorType | None]
     source: TensorType | None  #: The first argument's layout, for a rule that `reads_memory`.
     random: RandomBits
+    is_dynamic: bool  #: Whether other calls will have other sizes.
 
     @property
     def result(self) -> TensorType:
