@@ -10,6 +10,7 @@ import re
 import sys
 from pathlib import Path
 
+from benchmarks import models
 from benchmarks.bandwidth import copy_bandwidth
 from benchmarks.contractions import SUITES
 from benchmarks.gradients import GRADIENTS, PEERS
@@ -20,7 +21,7 @@ from benchmarks.runners import RUNNERS
 from benchmarks.throughput import measure_throughput
 from benchmarks.workloads import WORKLOADS
 
-PARTS = ("throughput", "latency", "libraries", "gradients")
+PARTS = ("throughput", "latency", "libraries", "gradients", "models")
 
 
 def parse_options() -> argparse.Namespace:
@@ -31,10 +32,11 @@ def parse_options() -> argparse.Namespace:
     add("-r", "--runners", nargs="+", choices=RUNNERS, help="default: all, or with --reuse only thor")
     add("-a", "--allocators", nargs="+", choices=ALLOCATORS, default=list(ALLOCATORS), help="default: both")
     add("-s", "--suites", nargs="+", choices=SUITES, help="only these contractions against tuned libraries")
-    add("--only", choices=PARTS, help="default: all, or the one that --workloads or --suites is for")
+    add("--only", choices=PARTS, help="default: all but models, or the one that --workloads or --suites is for")
     add("--seconds", type=float, default=0.45, help="how long to time each runner on each workload (%(default)s)")
     add("--save", type=Path, metavar="FILE", help="write the results as JSON")
     add("--reuse", type=Path, metavar="FILE", help="take the figures of the other runners from saved results")
+    models.add_options(parser)
     options = parser.parse_args()
     if options.reuse and not options.reuse.is_file():
         parser.error(f"{options.reuse} does not exist. Make it with --save.")
@@ -49,8 +51,19 @@ def describe_machine() -> str:
     return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
 
 
+def run_models(options: argparse.Namespace) -> int:
+    print(f"{describe_machine()}.")
+    is_right = True
+    for section in models.measure_models(options):
+        print(f"\n{section.text}", flush=True)
+        is_right &= section.is_right
+    return int(not is_right)
+
+
 def main() -> int:
     options = parse_options()
+    if options.only == "models":
+        return run_models(options)
     results = Results(
         machine=describe_machine(), bandwidth=copy_bandwidth(), throughput={}, latency={}, libraries={}, gradients={}
     )

@@ -19,13 +19,13 @@ _IMAGE_SIZE = 224
 _COLOURS = {"resnet50": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)), "vit": ((0.5,) * 3, (0.5,) * 3)}
 
 
-def load(name: str, **options: Any) -> Any:
+def load(name: str, kind: str | None = None, **options: Any) -> Any:
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    repository, kind = MODELS[name]
-    return getattr(transformers, kind).from_pretrained(repository, **options).eval()
+    repository, usual_kind = MODELS[name]
+    return getattr(transformers, kind or usual_kind).from_pretrained(repository, **options).eval()
 
 
 def tokenizer(name: str) -> Any:

@@ -44,7 +44,7 @@ def measurements(results: Results) -> Iterator[tuple[str, str, Measurement]]:
                 yield workload, runner, measurement
 
 
-def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [list(header), *map(list, rows)]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
@@ -84,7 +84,7 @@ def _throughput(table: Table, bandwidth: float) -> Iterator[str]:
                 f"{thor['kernels']} of {EVERY_WORKLOAD[workload].kernels}" if thor else "",
             ]
         )
-    yield _markdown(["Workload", *runners, "Speed-up", "Bandwidth", "Kernels"], rows)
+    yield markdown(["Workload", *runners, "Speed-up", "Bandwidth", "Kernels"], rows)
     if speedups:
         lowest = min(speedups, key=speedups.__getitem__)
         yield (
@@ -103,7 +103,7 @@ def _latency(figures: Figures) -> str:
         ]
         for description, row in figures.items()
     ]
-    return _markdown(["Measure", *runners, "thor / jax.jit"], rows)
+    return markdown(["Measure", *runners, "thor / jax.jit"], rows)
 
 
 def render(results: Results) -> str:

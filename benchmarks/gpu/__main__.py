@@ -15,11 +15,12 @@ from pathlib import Path
 
 from benchmarks.gpu import commands
 from benchmarks.gpu.cases import CASES, RACES
+from benchmarks.gpu.models import ARCHITECTURES, run_models
 from benchmarks.gpu.races import Settings, run_race
 from benchmarks.gpu.report import Report
 
 SUITES = {"tests": commands.run_tests, "libraries": commands.run_library_tests, "sanitizer": commands.run_sanitizer}
-STAGES = [*SUITES, *RACES]
+STAGES = [*SUITES, *RACES, "models"]
 
 
 def parse_options() -> argparse.Namespace:
@@ -28,7 +29,7 @@ def parse_options() -> argparse.Namespace:
     add("stages", nargs="*", metavar="STAGE", help=f"from {', '.join(STAGES)} (default: all)")
     add("--report", type=Path, default=commands.BUILD, metavar="FOLDER", help="where to add to report.md and log.txt")
     add("--installed", action="store_true", help="check the Thor that is installed, and build none")
-    add("--workloads", nargs="+", choices=CASES, metavar="NAME", help="race only these")
+    add("--workloads", nargs="+", choices=[*CASES, *ARCHITECTURES], metavar="NAME", help="run only these")
     add("--scale", type=float, default=1, help="multiplies the size of each workload")
     add("--peer-device", choices=["cuda", "cpu"], default="cuda", help="cpu serves only to try this script out")
     add("--pytest", type=shlex.split, default=[], metavar="ARGUMENTS", help="passed on, to choose tests")
@@ -43,9 +44,13 @@ def run_stage(stage: str, options: argparse.Namespace, report: Report) -> None:
     if stage in SUITES:
         SUITES[stage](report, options.pytest)
         return
+    settings = Settings(options.scale, options.peer_device)
+    if stage == "models":
+        run_models(options.workloads or list(ARCHITECTURES), settings, report)
+        return
     race = RACES[stage]
     cases = [case for case in race.cases if case.workload.name in (options.workloads or CASES)]
-    run_race(dataclasses.replace(race, cases=cases), Settings(options.scale, options.peer_device), report)
+    run_race(dataclasses.replace(race, cases=cases), settings, report)
 
 
 def main() -> int:
