@@ -43,6 +43,12 @@ def test_transposed_operands(rng, orders, dtype):
     check(lambda a, b: a @ b, a, b)
 
 
+@pytest.mark.parametrize(("batch", "m", "k"), [(2, 370, 361), (1, 102, 4100)], ids=["batched", "split"])
+def test_a_large_transposed_left_operand_is_turned_once(rng, batch, m, k):
+    a, b = small_integers(rng, batch, k, m), small_integers(rng, batch, k, 704)
+    check(lambda a, b: a.mT @ b + 1, a, b, runs_as="after turning one")
+
+
 def test_few_rows_against_a_transposed_matrix_take_the_lanes_themselves(rng):
     check(lambda x, w: x @ w.T, small_integers(rng, 4, 600), small_integers(rng, 900, 600))
 

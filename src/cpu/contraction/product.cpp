@@ -7,6 +7,7 @@
 #include "cpu/contraction/bfloat16_pairs.h"
 #include "cpu/contraction/blocks.h"
 #include "cpu/contraction/product_tiling.h"
+#include "cpu/contraction/turned_operand.h"
 #include "nest/join_rows.h"
 #include "runtime/system.h"
 #include "support/arithmetic.h"
@@ -171,7 +172,7 @@ class Product final : public Blocks {
                                  .right = right,
                                  .depth = length(block.depth),
                                  .lookout = lookout_for(block, rows, right),
-                                 .in_pairs = tiling_.in_pairs};
+                                 .in_pairs = builder.features().bfloat16_pairs};
         builder.routine([&] { multiply_rows(block, across, here); });
         builder.when(block.is_last, [&] { finish_rows(rows, block.columns, here); });
       };
@@ -284,16 +285,41 @@ std::optional<Nest> join_image_rows(const Nest& nest, const kernel::Contraction&
   return std::nullopt;
 }
 
-std::string describe(const ProductTiling& tiling) {
+std::string describe(const ProductTiling& tiling, const kernel::Features& features) {
   const auto packed = (copies(tiling.left_packing) ? 1 : 0) + (copies(tiling.right_packing) ? 1 : 0);
   return format("{} x {} register tiles{} in blocks of {} x {} x {}, packing {}{}", tiling.tile.rows,
-                tiling.tile.width(), tiling.in_pairs ? " of bfloat16 pairs" : "",
+                tiling.tile.width(), features.bfloat16_pairs ? " of bfloat16 pairs" : "",
                 std::min(tiling.row_block, tiling.rows()), std::min(tiling.column_block, tiling.columns()),
                 tiling.depth_block,
                 packed == 0   ? "nothing"
                 : packed == 1 ? "one operand"
                               : "both operands",
                 tiling.parts() > 1 ? format(", with sums in {} parts", tiling.parts()) : "");
+}
+
+Schedule stages_of(const Backend& backend, const Nest& nest, const ProductTiling& tiling,
+                   const kernel::Features& features) {
+  Schedule schedule{.method = describe(tiling, features)};
+  {
+    kernel::Builder builder(features);
+    kernel::Parameters parameters(builder);
+    Product blocks(builder, parameters, nest, tiling);
+    blocks.multiply();
+    const Launch launch{.tasks = ceil_div(tiling.units(), tiling.units_per_task),
+                        .scratch_bytes = blocks.scratch_bytes(),
+                        .parallel = tiling.cycles > kParallelCycles};
+    schedule.stages.push_back(backend.stage_of(parameters.finish("thor_product", launch)));
+  }
+  if (tiling.parts() > 1) {
+    kernel::Builder builder(features);
+    kernel::Parameters parameters(builder);
+    const Dim tasks = Product(builder, parameters, nest, tiling).combine();
+    schedule.stages.push_back(
+        backend.stage_of(parameters.finish("thor_combine", {.tasks = tasks, .parallel = tasks > 4})));
+    schedule.workspace_bytes =
+        PartialSums(tiling).plane * tiling.parts() * tiling.batch * size_of(nest.exprs[tiling.product.sum].dtype);
+  }
+  return schedule;
 }
 
 }  // namespace
@@ -312,28 +338,19 @@ std::optional<Schedule> schedule_product(const Backend& backend, Nest nest, kern
   std::optional<PairedProduct> paired = pair_bfloat16(nest, product);
   features.bfloat16_pairs = paired && prefers_bfloat16_pairs(isa);
   if (features.bfloat16_pairs) std::tie(nest, product) = std::tie(paired->nest, paired->product);
-  ProductTiling tiling = tile_product(nest, product, isa, thread_count());
-  tiling.in_pairs = features.bfloat16_pairs;
-  Schedule schedule{.method = describe(tiling)};
-  {
-    kernel::Builder builder(features);
-    kernel::Parameters parameters(builder);
-    Product blocks(builder, parameters, nest, tiling);
-    blocks.multiply();
-    const Launch launch{.tasks = ceil_div(tiling.units(), tiling.units_per_task),
-                        .scratch_bytes = blocks.scratch_bytes(),
-                        .parallel = tiling.cycles > kParallelCycles};
-    schedule.stages.push_back(backend.stage_of(parameters.finish("thor_product", launch)));
-  }
-  if (tiling.parts() > 1) {
-    kernel::Builder builder(features);
-    kernel::Parameters parameters(builder);
-    const Dim tasks = Product(builder, parameters, nest, tiling).combine();
-    schedule.stages.push_back(
-        backend.stage_of(parameters.finish("thor_combine", {.tasks = tasks, .parallel = tasks > 4})));
-    schedule.workspace_bytes =
-        PartialSums(tiling).plane * tiling.parts() * tiling.batch * size_of(nest.exprs[product.sum].dtype);
-  }
+  const ProductTiling tiling = tile_product(nest, product, isa, thread_count());
+  if (!repays_turning_once(tiling)) return stages_of(backend, nest, tiling, features);
+
+  product = tiling.product;
+  const Nest turning = turn_left_operand(nest, product);
+  Schedule schedule = stages_of(backend, nest, tile_product(nest, product, isa, thread_count()), features);
+  schedule.stages.insert(schedule.stages.begin(), backend.schedule({&turning, 1}, {}).stages.at(0));
+  for (Stage& stage : schedule.stages)
+    for (Argument& argument : stage.arguments)
+      if (argument.kind == Argument::Kind::Buffer && argument.value == kTurnedBuffer)
+        argument = {Argument::Kind::Workspace, schedule.workspace_bytes};
+  schedule.workspace_bytes += turning.row_count() * size_of(nest.exprs[product.sum].dtype);
+  schedule.method += ", after turning one";
   return schedule;
 }
 

@@ -25,7 +25,6 @@ struct ProductTiling {
   RegisterTile tile;
   Packing left_packing = Packing::None;
   Packing right_packing = Packing::None;
-  bool in_pairs = false;  ///< See `pair_bfloat16`.
 
   Dim batch = 1;
   Dim row_block = 1;     ///< A multiple of the tile's rows.
