@@ -156,6 +156,22 @@ def test_a_compiled_model_holds_the_call_in_one_graph_for_every_size(backend):
     assert "thor.call.default" not in thor.torch_fallbacks()
 
 
+def test_a_jitted_method_reads_its_modules_parameters_afresh_and_may_be_compiled():
+    class Scale(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = torch.nn.Linear(3, 3, dtype=torch.float64)
+
+        @interpreted
+        def scaled(self, x):
+            return x * self.inner.bias
+
+    module, (x,) = Scale(), leaves(3)
+    for call in (module.scaled, torch.compile(lambda x: module.scaled(x) + 0, backend="eager")):
+        module.inner.bias = torch.nn.Parameter(torch.randn(3, dtype=torch.float64))
+        assert_same_gradients([call(x)], [x * module.inner.bias], (x, module.inner.bias))
+
+
 def test_a_call_that_no_operator_can_stand_for_breaks_the_graph_and_is_right():
     x, weight = leaves(3, 3)
     calls = torch.zeros((), dtype=torch.int64)

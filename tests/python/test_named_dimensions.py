@@ -147,11 +147,12 @@ def test_a_spec_checks_its_names():
         thor.jit(np.exp).plan(ROWS)
 
 
-def test_the_search_finds_narrow_ranges_and_rare_remainders():
+def test_the_search_finds_narrow_ranges_rare_remainders_and_coincidences():
     def probe(point):
         n, m = point
         kernels = {f"a{n > 70_000}{n > 70_003}", f"b{n % 48 == 0 and n > 500}{m < 3}", f"c{min(m, 5)}{n > 10**9}"}
+        kernels.add(f"d{2 * n == 4242}{n == m > 5000}")
         return frozenset(kernels) if n * m < 2**40 else None
 
-    expected = [probe((n, m)) for n in (1, 960, 70_001, 70_004, 2**31) for m in range(1, 6)]
-    assert variants.find_sources(2, probe) == set().union(*expected)
+    expected = [probe((n, m)) for n in (1, 960, 70_001, 70_004, 2121, 2**31) for m in range(1, 6)] + [probe((6000, 6000))]
+    assert variants.find_sources(2, probe, [4242]) == set().union(*expected)

@@ -182,9 +182,9 @@ nb::object make_type() {
 
 void bind_jitted(nb::module_& module) {
   module.attr("Jitted") = make_type();
-  // For those who look `__call__` up, as torch.compile does. Calls themselves keep to the slots.
-  module.def("set_call_method", [type = nb::handle(module.attr("Jitted"))](nb::handle method) {
-    checked(PyObject_GenericGetDict(type.ptr(), nullptr))["__call__"] = method;
+  // For those who look a special method up, as torch.compile does. Python itself keeps to the slots.
+  module.def("set_special_method", [type = nb::handle(module.attr("Jitted"))](nb::handle name, nb::handle method) {
+    checked(PyObject_GenericGetDict(type.ptr(), nullptr))[name] = method;
     PyType_Modified(reinterpret_cast<PyTypeObject*>(type.ptr()));
   });
   module.def("set_tracing", [](bool tracing) { is_tracing = tracing; });

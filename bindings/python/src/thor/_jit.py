@@ -180,8 +180,7 @@ def tracer_of(jitted: Any) -> Tracer:
 
 
 def _call_method(jitted: _thor.Jitted, /, *args: Any, **kwargs: Any) -> Any:
-    """What `torch.compile` finds as `Jitted.__call__`, and traces. An ordinary call never comes here."""
-    if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+    if _is_in_dynamo():
         from thor._torch_calls import compiled
 
         compiled.remember(jitted)
@@ -189,7 +188,19 @@ def _call_method(jitted: _thor.Jitted, /, *args: Any, **kwargs: Any) -> Any:
     return jitted(*args, **kwargs)
 
 
-_thor.set_call_method(_call_method)
+def _get_method(jitted: _thor.Jitted, instance: Any, owner: Any = None) -> Any:
+    if instance is None:
+        return jitted
+    return functools.partial(jitted, instance) if _is_in_dynamo() else BoundJitted(jitted, instance)
+
+
+def _is_in_dynamo() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+
+
+# torch.compile cannot see into the type's slots, so it gets these to trace. Python itself never calls them.
+_thor.set_special_method("__call__", _call_method)
+_thor.set_special_method("__get__", _get_method)
 
 
 def _positions_of(names: list[str], function: Callable[..., Any]) -> list[int]:

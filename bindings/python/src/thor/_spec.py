@@ -34,7 +34,8 @@ def spec(shape: Any, dtype: Any) -> Spec:
     For `export`, a string in `shape` names a dimension that is any size from 1 up.
     """
     is_sequence = isinstance(shape, Iterable) and not isinstance(shape, str) and getattr(shape, "ndim", 1) != 0
-    sizes = tuple(str(x) if isinstance(x, str) else operator.index(x) for x in (shape if is_sequence else [shape]))
+    entries = shape if is_sequence else [shape]
+    sizes: tuple[Any, ...] = tuple(str(x) if isinstance(x, str) else operator.index(x) for x in entries)
     for size in sizes:
         if isinstance(size, str) and not size.isidentifier():
             raise ValueError(f"spec: {size!r} cannot name a dimension. Use one word, such as 'batch'.")

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from thor import _thor
+from thor import _dtypes, _thor
 from thor._errors import entry_point
 from thor._export import container, schema, variants
 from thor._export.capture import capture
@@ -95,7 +95,10 @@ def _example(binder: Binder) -> Sizes:
 
 def _sources(binder: Binder, target: str) -> set[str]:
     dimensions = binder.program.signature.dimensions
-    shapes: list[Json] = list({str(shape): shape for shape in _shapes(binder.program.manifest)}.values())
+    entries = list(_entries(binder.program.manifest))
+    shapes = list({str(entry["shape"]): entry["shape"] for entry in entries if "shape" in entry}.values())
+    landmarks = {size for shape in shapes for size in shape if type(size) is int}
+    landmarks.update(filter(None, map(_whole_constant, entries)))
 
     def probe(point: variants.Point) -> frozenset[str] | None:
         sizes = dict(zip(dimensions, point, strict=True))
@@ -107,12 +110,20 @@ def _sources(binder: Binder, target: str) -> set[str]:
             return None
         return frozenset(_thor.kernel_sources(graph, target, binder.fast_math))
 
-    return variants.find_sources(len(dimensions), probe)
+    return variants.find_sources(len(dimensions), probe, landmarks)
 
 
-def _shapes(graph: Json) -> Iterable[Json]:
+def _whole_constant(entry: Json) -> int | None:
+    if entry["op"] != "constant":
+        return None
+    value = float(_dtypes.from_bits(int(entry["bits"], 16), schema.dtype(entry["dtype"])))
+    return int(value) if 0 < value < _MOST_ELEMENTS and value.is_integer() else None
+
+
+def _entries(graph: Json) -> Iterable[Json]:
+    """Its nodes, and those of its bodies."""
     for entry in graph["nodes"]:
-        yield entry.get("shape", [])
+        yield entry
         for member in entry.values():
             if isinstance(member, dict) and "nodes" in member:
-                yield from _shapes(member)
+                yield from _entries(member)

@@ -32,7 +32,8 @@ from thor._tracing.trace import is_array, is_numpy_number
 def capture(tracer: Tracer, name: str, args: Sequence[Any], data: Data) -> dict[str, Json]:
     """All of a manifest but its example and its code."""
     specs = list(_nest.map_leaves(_as_spec, tuple(args)))
-    with _Capture(Call(tracer.function, specs, {}, tracer.static_positions, allows_specs=True)) as recording:
+    recording = _Capture(Call(tracer.function, specs, {}, tracer.static_positions, allows_specs=True))
+    with recording:
         recording.run(None)
         if recording.trace.is_random:
             raise TracingError(

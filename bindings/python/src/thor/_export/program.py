@@ -16,14 +16,14 @@ from thor._export.signature import Signature
 from thor._export.vocabulary import Leaf, decode_nodes
 from thor._graph import node as nodes
 from thor._graph import strides as layout
-from thor._graph.extent import Extent
+from thor._graph.extent import is_named
 from thor._graph.node import Node, Shape, Source
 
 _MEMBERS = ("thor", "name", "fast_math", "arguments", "nodes", "outputs", "writes", "result", "example", "code")
 
 
 class _BoundSize(Source):
-    """Passed to kernels when they run, since a divisor or an exponent would otherwise be compiled in."""
+    """An integer that kernels are passed when they run, since a divisor or a shift would be compiled in."""
 
     __slots__ = ()
     by_value = True
@@ -64,7 +64,7 @@ class StoredProgram:
 
         def size(shape: Shape, dtype: DType, stored: Json) -> Node:
             value = schema.size(stored, sizes)
-            if type(value) is Extent:  # This program is part of another that is being exported.
+            if is_named(value) or _dtypes.is_float(dtype):  # The first, within another function that is being exported.
                 return nodes.constant(value, dtype)
             return nodes.read(_BoundSize(_dtypes.from_bits(_dtypes.to_bits(value, dtype, self.__name__), dtype)), dtype)
 

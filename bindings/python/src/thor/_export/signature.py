@@ -49,7 +49,7 @@ class Signature:
         """The inputs of a call in their stored order, and the sizes that they give the dimensions."""
         if kwargs or len(args) != len(self.arguments):
             given = f"{len(args)}" + (f" and the keyword {next(iter(kwargs))!r}" if kwargs else "")
-            raise TypeError(f"{self}: takes {len(self.arguments)} arguments by position, but was given {given}.")
+            raise TypeError(f"{self._name}: takes {len(self.arguments)} arguments by position, but was given {given}.")
         match = _Match(self._name)
         for position, (wanted, value) in enumerate(zip(self.arguments, args, strict=True)):
             match.add(wanted, value, f"argument {position}")

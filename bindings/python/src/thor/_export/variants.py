@@ -2,7 +2,7 @@
 
 A kernel changes with thresholds on sizes and with their remainders, and a contraction's with an estimate of cycles that
 depends on both. Nothing lists the outcomes, so the planner is asked: at every small size, along a ladder of large ones,
-between neighbours that differ, around each find, and at random until that has long found nothing.
+between neighbours that differ, where sizes coincide, around each find, and at random until that has long found nothing.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TypeAlias
 
 Point: TypeAlias = tuple[int, ...]
@@ -24,18 +24,23 @@ _BASES = (1, 67, 1024)
 _GRANULES = (1, 1, 1, 2, 3, 4, 6, 8, 12, 16, 32, 48, 64, 128, 256, 1024)
 #: For each dimension, how many random sizes in a row must find nothing.
 _PATIENCE = 200
+#: How often a random size is that of another dimension, or a landmark's.
+_COINCIDENCE = 0.3
 #: Tries for one random point that has not been seen, and at which the program runs.
 _DRAWS = 20
 
 
-def find_sources(count: int, probe: Probe) -> set[str]:
-    """`count` is the number of dimensions."""
+def find_sources(count: int, probe: Probe, landmarks: Collection[int] = ()) -> set[str]:
+    """`count` is the number of dimensions. A size that equals one of `landmarks` may share a loop or a constant."""
     if count == 0:
         return set(probe(()) or ())
     search = _Search(probe)
+    special = sorted({size for mark in landmarks if mark > 1 for size in (mark - 1, mark + 1, *_divisors(mark))})
     limits = [0] * count
     for axis, base in itertools.product(range(count), _BASES):
         limits[axis] = max(limits[axis], search.sweep((base,) * count, axis))
+        for size in special:
+            search.visit(_moved((base,) * count, axis, size))
     generator, quiet = random.Random(0), 0
     while search.finds or quiet < _PATIENCE * count:
         if search.finds:
@@ -44,7 +49,7 @@ def find_sources(count: int, probe: Probe) -> set[str]:
                 search.visit(point)
         else:
             quiet += 1
-            draws = (tuple(_random_size(generator, limit) for limit in limits) for _ in range(_DRAWS))
+            draws = (_random_point(generator, limits, special) for _ in range(_DRAWS))
             next(filter(search.is_fresh_and_runs, draws), None)
     return set(search.sources)
 
@@ -106,8 +111,21 @@ def _moved(point: Point, axis: int, size: int) -> Point:
 def _neighbours(point: Point) -> Iterator[Point]:
     for axis, size in enumerate(point):
         rounded = (math.ceil(size / granule) * granule for granule in set(_GRANULES))
-        for other in {size - 1, size + 1, size // 2, size * 2, *rounded, *range(1, 6)} - {0}:
+        for other in {size - 1, size + 1, size // 2, size * 2, *rounded, *range(1, 6), *point} - {0}:
             yield _moved(point, axis, other)
+
+
+def _divisors(number: int) -> list[int]:
+    """The sizes that give `number` when a small factor multiplies them."""
+    return [number // factor for factor in range(1, _DENSE + 1) if number % factor == 0]
+
+
+def _random_point(generator: random.Random, limits: Sequence[int], special: Sequence[int]) -> Point:
+    point = [_random_size(generator, limit) for limit in limits]
+    for axis in range(len(point)):
+        if generator.random() < _COINCIDENCE:
+            point[axis] = generator.choice(special if special and generator.random() < 0.5 else point)
+    return tuple(point)
 
 
 def _random_size(generator: random.Random, limit: int) -> int:

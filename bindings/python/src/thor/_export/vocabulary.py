@@ -17,6 +17,7 @@ from thor._export.schema import Json, Sizes
 from thor._graph import calls
 from thor._graph.calls import Body, Branch, Host, Loop
 from thor._graph.extent import formula
+from thor._graph.labelled import Factor, sum_of_products
 from thor._graph.node import FIXED, INDEXED, Node
 
 # fmt: off
@@ -229,6 +230,10 @@ def _decode_operation(operation: Operation, entry: Json, sizes: Sizes, made: lis
     if op == "affine_view" and (coordinates := _as_coordinates(attributes)) is not None:
         op, attributes = "view", coordinates
     shape, dtype = (schema.shape(entry["shape"], sizes), schema.dtype(entry["dtype"])) if typed else ((), BOOL)
+    if op == "contract" and any(1 in operand.shape for operand in operands):
+        # A trace leaves out such axes. The same graph gives the same kernels, and so the same bits.
+        factors = [Factor(*pair) for pair in zip(operands, values, strict=True)]
+        return sum_of_products(factors, range(len(shape)), shape, dtype)
     return Node(op, operands, attributes, shape, dtype)
 
 

@@ -159,6 +159,11 @@ def _is_size(value: Any) -> bool:
     return type(value) in (Extent, int, bool)
 
 
+def is_named(size: Size) -> bool:
+    """Whether it depends on a named dimension."""
+    return type(size) is Extent
+
+
 def as_size(value: Any) -> Size:
     """`operator.index`, which lets an `Extent` through."""
     return value if type(value) is Extent else operator.index(value)
@@ -279,7 +284,7 @@ def _least_without(size: Extent, atom: Atom) -> float:
         is_bounded = _least(atom.left) >= 0 and _least(atom.right) >= 0
         return _least(rest if rises else weight * atom.left + rest) if is_bounded else -math.inf
     scaled = _least(weight * (atom.left - (atom.right - 1) * rises) + atom.right * rest)
-    return scaled if scaled == -math.inf else -(-scaled // atom.right)  # type: ignore[no-any-return]
+    return scaled if scaled == -math.inf else -(-scaled // atom.right)
 
 
 def _atoms(size: Size) -> list[Atom]:

@@ -28,6 +28,9 @@ from thor._spec import Spec
 from thor._tracing.recording import Call, Recording
 
 
+_PLAIN = (int, float, bool, str, type(None))
+
+
 @dataclasses.dataclass
 class _Operator:
     """A function from tensors to a list of tensors."""
@@ -54,10 +57,10 @@ def call(number: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     function = _functions[number]
     leaves, structure = pytree.tree_flatten((args, kwargs))
     tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
-    if not tensors:
-        raise NotImplementedError("thor.jit: the call has no tensors.")
-    template = pytree.tree_unflatten(list(map(_without_tensor, leaves)), structure)
-    flat = _Flat(function, template)
+    others = list(map(_without_tensor, leaves))
+    if not tensors or not all(leaf is _Slot or type(leaf) in _PLAIN for leaf in others):
+        raise NotImplementedError("thor.jit: the call has no tensors, or arguments that are not plain values.")
+    flat = _Flat(function, pytree.tree_unflatten(others, structure))
     return _filled(flat.run(tensors), flat.result)
 
 
@@ -89,7 +92,7 @@ class _Flat:
     def __call__(self, *tensors: Any) -> list[Tensor]:
         args, kwargs = _filled(tensors, self._template)
         returned = self._function(*args, **kwargs)
-        if not all(type(leaf) in (Tensor, int, float, bool, str, type(None)) for leaf in _nest.leaves(returned)):
+        if not all(type(leaf) in (Tensor, *_PLAIN) for leaf in _nest.leaves(returned)):
             raise NotImplementedError("thor.jit: the function returns something other than arrays and plain values.")
         self.result = _nest.map_leaves(lambda leaf: _Slot if type(leaf) is Tensor else leaf, returned)
         return [convert.as_tensor(leaf, "jit").copy() for leaf in _nest.leaves(returned) if type(leaf) is Tensor]
@@ -101,7 +104,7 @@ class _Flat:
 class _Outline(Recording):
     def invoke(self, args: Any, kwargs: Any) -> None:
         returned = self.captures.function(*args, **kwargs)
-        self.results_types = [(schema.encode_shape(x.shape), getattr(torch, x.dtype.name)) for x in returned]
+        self.result_types = [(schema.encode_shape(x.shape), getattr(torch, x.dtype.name)) for x in returned]
 
 
 def _register(tracer: Tracer, tensors: Sequence[Any]) -> str:
@@ -129,22 +132,23 @@ def _spec(tensor: Any, entry: Callable[[Any], int | str]) -> Spec:
 
 
 def _outline(tracer: Tracer, specs: list[Spec]) -> _Operator:
-    with _disable_current_modes(), _Outline(Call(tracer.function, specs, {}, (), True)) as outline:
+    outline = _Outline(Call(tracer.function, specs, {}, (), allows_specs=True))
+    with _disable_current_modes(), outline:
         outline.run(None)
         if outline.written or outline.trace.is_random:
             raise NotImplementedError("thor.jit: the function writes in place, or draws from NumPy's generators.")
         if any(_exchange.needs_gradient(argument.origin) for argument in outline.trace.arguments):
             raise NotImplementedError("thor.jit: the function captures a tensor that requires a gradient.")
-    return _Operator(tracer.wrap(), outline.results_types, specs)
+    return _Operator(tracer.wrap(), outline.result_types, specs)
 
 
-@torch.library.custom_op("thor::call", mutates_args=())
+@torch.library.custom_op("thor::call", mutates_args=())  # type: ignore[untyped-decorator]
 def _run(name: str, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     with torch.no_grad():
         return _operators[name].function(*tensors)  # type: ignore[no-any-return]
 
 
-@_run.register_fake
+@_run.register_fake  # type: ignore[untyped-decorator]
 def _results(name: str, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
     operator = _operators[name]
     entries = itertools.chain(

@@ -169,7 +169,7 @@ class _Gradients:
         return list(map(Tensor, replay(self._gradients, given)))
 
 
-class ThorFunction(torch.autograd.Function):
+class ThorFunction(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, call: tuple[_Backward, Any, Any], *inputs: Any) -> Any:
         context.program, outputs, saved = call

@@ -156,6 +156,8 @@ class Reach:
             self._follow(self._child(place, Fetch.attribute, name, classes[0]), rest)
         elif classes:
             self._method(place, name, classes)
+        elif (table := _module_members(value).get(name)) is not None:
+            self._follow(place, ((Fetch.attribute, table), (Fetch.item, name), *rest))
         elif name == "__dict__" or hasattr(type(value), "__getattr__"):
             self._follow(place, ())
         else:
@@ -188,7 +190,7 @@ class Reach:
             return
         mro = (value if isinstance(value, type) else type(value)).__mro__
         names = {name for kind in mro if self._is_user_class(kind) for name in vars(kind)}
-        own = set() if isinstance(value, type) else set(_instance_attributes(value))
+        own = set() if isinstance(value, type) else {*_instance_attributes(value), *_module_members(value)}
         self._escaped.append((place, names | own))
         for kind in filter(self._is_user_class, mro):
             for name, definition in list(vars(kind).items()):
@@ -256,6 +258,14 @@ def _instance_attributes(value: Any) -> Mapping[str, Any]:
         return object.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
     except AttributeError:
         return {}
+
+
+def _module_members(value: Any) -> dict[str, str]:
+    """For a `torch.nn.Module`, the dict in which its `__getattr__` finds each name."""
+    if "torch" not in sys.modules or not issubclass(type(value), sys.modules["torch"].nn.Module):
+        return {}
+    attributes = _instance_attributes(value)
+    return {name: table for table in ("_parameters", "_buffers", "_modules") for name in attributes.get(table, ())}
 
 
 def _has_plain_item(container: Any, key: Any) -> bool:
