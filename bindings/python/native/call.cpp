@@ -61,7 +61,7 @@ ForeignType classify(nb::handle type) {
 /// DLPack cannot say so.
 bool is_negated(nb::handle torch_tensor) {
   static const nb::handle is_neg = interned("is_neg");
-  return nb::getattr(torch_tensor, is_neg)().is(Py_True);
+  return checked(PyObject_CallMethodObjArgs(torch_tensor.ptr(), is_neg.ptr(), nullptr)).is(Py_True);
 }
 
 /// Agrees with `thor._exchange.needs_gradient`.

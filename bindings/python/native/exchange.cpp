@@ -6,6 +6,8 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <type_traits>
 
 #include "cuda/runtime/submission.h"
@@ -31,8 +33,13 @@ TypeCode code_of(DType dtype) {
 dlpack::ElementType element_of(DType dtype) { return {code_of(dtype), static_cast<uint8_t>(8 * size_of(dtype)), 1}; }
 
 DType dtype_of(dlpack::ElementType element) {
-  for (size_t index = 0; index < kDTypes.size(); ++index)
-    if (element_of(static_cast<DType>(index)) == element) return static_cast<DType>(index);
+  static const auto elements = [] {
+    std::array<dlpack::ElementType, kDTypes.size()> all{};
+    for (size_t index = 0; index < all.size(); ++index) all[index] = element_of(static_cast<DType>(index));
+    return all;
+  }();
+  if (const auto found = std::ranges::find(elements, element); found != elements.end())
+    return static_cast<DType>(found - elements.begin());
   throw TypeError("from_dlpack", "Thor has no dtype for DLPack's code {} with {} bits and {} lanes. Cast it first.",
                   static_cast<int>(element.code), static_cast<int>(element.bits), static_cast<int>(element.lanes));
 }
@@ -188,23 +195,35 @@ nb::object to_capsule(const GpuArray& array, std::optional<uintptr_t> handle, bo
                    : Export<LegacyManagedTensor>::capsule(std::move(ready), 0);
 }
 
-/// What a consumer holds of an ndarray.
+/// What a consumer holds of a gapless ndarray.
 struct HostExport {
+  /// Up to this many bytes are copied, which costs less than taking the GIL to release the array.
+  static constexpr size_t kCopiedBytes = 256;
+
   ManagedTensor managed{};
   std::shared_ptr<PyObject> array;
-  Strides strides;
+  std::vector<int64_t> layout;  ///< The shape, then the strides.
+  alignas(std::max_align_t) std::array<std::byte, kCopiedBytes> copy;
 
-  static ManagedTensor* make(nb::handle object, DType dtype) {
+  static ManagedTensor* make(nb::handle object, dlpack::ElementType element) {
     PyArrayObject* const array = as_array(object);
+    auto* const self = new HostExport;
     const int rank = PyArray_NDIM(array);
-    auto* const self = new HostExport{.array = owning(object.inc_ref().ptr(), Py_DecRef), .strides = Strides(rank)};
-    for (int axis = 0; axis < rank; ++axis) self->strides[axis] = PyArray_STRIDE(array, axis) / size_of(dtype);
-    self->managed.tensor = {.data = PyArray_DATA(array),
-                            .device_type = dlpack::DeviceType::Cpu,
-                            .rank = rank,
-                            .element = element_of(dtype),
-                            .shape = PyArray_DIMS(array),
-                            .strides = self->strides.data()};
+    self->layout.resize(2 * static_cast<size_t>(rank));
+    size_t bytes = PyArray_ITEMSIZE(array);
+    for (int axis = 0; axis < rank; ++axis) {
+      self->layout[rank + axis] = PyArray_STRIDE(array, axis) / PyArray_ITEMSIZE(array);
+      bytes *= self->layout[axis] = PyArray_DIM(array, axis);
+    }
+    const bool is_copied = bytes <= kCopiedBytes;
+    if (!is_copied) self->array = owning(object.inc_ref().ptr(), Py_DecRef);
+    self->managed.tensor = {
+        .data = is_copied ? std::memcpy(self->copy.data(), PyArray_DATA(array), bytes) : PyArray_DATA(array),
+        .device_type = dlpack::DeviceType::Cpu,
+        .rank = rank,
+        .element = element,
+        .shape = self->layout.data(),
+        .strides = self->layout.data() + rank};
     self->managed.context = self;
     self->managed.deleter = [](ManagedTensor* managed) { delete static_cast<HostExport*>(managed->context); };
     return &self->managed;
@@ -227,7 +246,8 @@ struct Exchange {
 
   /// A function that gives the library fresh ndarrays of `dtype`.
   nb::object host_giver(DType dtype) const {
-    return nb::cpp_function([*this, dtype](nb::handle array) { return adopt(HostExport::make(array, dtype)); });
+    return nb::cpp_function(
+        [*this, element = element_of(dtype)](nb::handle array) { return adopt(HostExport::make(array, element)); });
   }
 
   nb::object adopt(ManagedTensor* managed) const {
@@ -256,11 +276,13 @@ nb::object borrow_from_host(const dlpack::ExchangeApi& api, nb::handle object) {
   }
   if (tensor.device_type != dlpack::DeviceType::Cpu || tensor.data == nullptr || tensor.strides == nullptr) return {};
   const DType dtype = dtype_of(tensor.element);
-  if (is_complex(dtype)) return {};  // It may be conjugated.
-  Layout layout{{tensor.shape, tensor.shape + tensor.rank}, {tensor.strides, tensor.strides + tensor.rank}};
+  if (is_complex(dtype)) return {};                        // It may be conjugated.
+  PyArray_Descr* const descriptor = descriptor_of(dtype);  // First, since it may run Python.
+  thread_local Layout layout;                              // Using it again saves a warm call two allocations.
+  layout.shape.assign(tensor.shape, tensor.shape + tensor.rank);
+  layout.byte_strides.assign(tensor.strides, tensor.strides + tensor.rank);
   for (npy_intp& stride : layout.byte_strides) stride *= size_of(dtype);
-  return make_array(object, static_cast<std::byte*>(tensor.data) + tensor.byte_offset, descriptor_of(dtype), layout,
-                    true);
+  return make_array(object, static_cast<std::byte*>(tensor.data) + tensor.byte_offset, descriptor, layout, true);
 }
 
 std::optional<GpuArray> borrow_from_gpu(const dlpack::ExchangeApi& api, nb::handle object) {

@@ -37,6 +37,11 @@ nb::object Result::build(Call& call) const {
       return result;
     }
     case Kind::Apply: {
+      if (children_.size() == 1) {  // The usual case needs no tuple.
+        const nb::object argument = children_[0].build(call);
+        return checked(
+            sleeping_at_exit([&] { return PyObject_CallFunctionObjArgs(object_.ptr(), argument.ptr(), nullptr); }));
+      }
       const nb::object arguments = build_tuple(call);
       return checked(sleeping_at_exit([&] { return PyObject_CallObject(object_.ptr(), arguments.ptr()); }));
     }
