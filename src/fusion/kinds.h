@@ -25,6 +25,8 @@ struct FusionContext {
 
 /// Refuses any more work in a kernel that has reached the cap on its size.
 Refusal check_size(const Group& group);
+/// How often `group` would evaluate `node` for `demand`.
+double count_evaluations(const FusionContext& context, const Group& group, const Node& node, const Demand& demand);
 /// What arithmetic on an element costs beyond the memory traffic that it hides behind.
 double arithmetic_bytes(double additions, const CostModel& model);
 /// Refuses to compute `id` once for each of `demands` where storing it is cheaper.

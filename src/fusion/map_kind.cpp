@@ -20,6 +20,15 @@ constexpr double kFreeAdditions = 8;
 /// Leaves room in 64 bits to multiply a coordinate by a stride.
 constexpr Dim kMaxDividend = Dim{1} << 31;
 
+}  // namespace
+
+Refusal check_size(const Group& group) {
+  if (group.operations >= kMaxOperations)
+    return refuse("its reader has reached the cap of {} operations", kMaxOperations);
+  if (group.loads >= kMaxLoads) return refuse("its reader has reached the cap of {} loads", kMaxLoads);
+  return std::nullopt;
+}
+
 double count_evaluations(const FusionContext& context, const Group& group, const Node& node, const Demand& demand) {
   const LoopSet used = demand.scope.empty() ? group.loops_of(demand) : demand.scope_base;
   LoopSet loops = group.enclosing_loops(demand);
@@ -33,15 +42,6 @@ double count_evaluations(const FusionContext& context, const Group& group, const
     if (kernel::contains(loops & ~group.loops_of(demand), loop) && group.exprs.extent(loop) <= kernel::kShortExtent)
       return group.evaluations(demand, loops & ~kernel::only(loop));
   return group.evaluations(demand, loops);
-}
-
-}  // namespace
-
-Refusal check_size(const Group& group) {
-  if (group.operations >= kMaxOperations)
-    return refuse("its reader has reached the cap of {} operations", kMaxOperations);
-  if (group.loads >= kMaxLoads) return refuse("its reader has reached the cap of {} loads", kMaxLoads);
-  return std::nullopt;
 }
 
 double arithmetic_bytes(double additions, const CostModel& model) {

@@ -65,18 +65,24 @@ bool is_cheap_to_repeat(const FusionContext& context, const std::vector<Group>& 
   if (!is_elementwise(node.op)) return false;
   std::map<GroupId, const Demand*> readers;
   double evaluations = 0;
+  int transfers = 1;  // Of the node, if it is stored.
   for (const Demand& demand : demands) {
     const Group& group = groups[demand.group];
-    // The passes over a row share their code, but reads of other elements would copy it.
-    if (readers.emplace(demand.group, &demand).first->second->at != demand.at) return false;
-    evaluations += group.evaluations(demand, group.enclosing_loops(demand)) / static_cast<double>(node.type.size());
+    // The passes over a row share their code, but reads of other elements copy it. That is allowed only for sums along
+    // two axes, which the gradient of anything over pairs has.
+    const Demand& first = *readers.emplace(demand.group, &demand).first->second;
+    const bool is_copied = first.at != demand.at;
+    const bool is_pair = std::ranges::count(demands, demand.group, &Demand::group) == 2;
+    if (is_copied && (!is_pair || first.scope.empty() || demand.scope.empty())) return false;
+    transfers += is_copied || &first == &demand ? 1 : 0;
+    evaluations += count_evaluations(context, group, node, demand) / static_cast<double>(node.type.size());
   }
   const std::optional<Upstream> upstream = find_upstream(context, pending, id);
   if (!upstream) return false;
 
   const double arithmetic = arithmetic_bytes(upstream->additions, context.model);
   double repeating = evaluations * arithmetic;
-  double storing = arithmetic + static_cast<double>((1 + std::ssize(readers)) * size_of(node.type.dtype));
+  double storing = arithmetic + static_cast<double>(transfers * size_of(node.type.dtype));
   for (const Source& source : upstream->sources) {
     (source.is_stored ? storing : repeating) += source.bytes;
     for (const auto& [reader, demand] : readers)
