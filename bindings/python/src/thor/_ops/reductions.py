@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
 import functools
 import math
 from typing import Any
@@ -16,7 +15,7 @@ from thor._array.tensor import Tensor
 from thor._dtypes import BOOL, FLOAT64, INT64, UINT64, DType, is_float
 from thor._errors import describe
 from thor._graph import node as nodes
-from thor._graph.extent import Extent
+from thor._graph.extent import maximum
 from thor._graph.node import Node, constant_like
 from thor._graph.node import elementwise as op
 
@@ -54,13 +53,12 @@ class _Reduction:
 
     def average(self, node: Node, correction: float = 0) -> Node:
         total = self.total(node)
-        if self.mask is None and type(self.length) is Extent:
-            count = op("subtract", nodes.constant(self.length, FLOAT64), nodes.constant(correction, FLOAT64))
-            count = nodes.cast(op("maximum", count, constant_like(0, count)), total.dtype)
-            return op("divide", total, nodes.broadcast(count, total.shape))
+        if self.mask is None and float(correction).is_integer():
+            return op("divide", total, constant_like(maximum(self.length - int(correction), 0), total))
         if self.mask is None:
-            return op("divide", total, constant_like(builtins.max(self.length - correction, 0), total))
-        count = nodes.cast(nodes.reduce(nodes.cast(self.mask, INT64), "sum", self.axes), total.dtype)
+            count = constant_like(self.length, total)
+        else:
+            count = nodes.cast(nodes.reduce(nodes.cast(self.mask, INT64), "sum", self.axes), total.dtype)
         count = op("maximum", op("subtract", count, constant_like(correction, count)), constant_like(0, count))
         return op("divide", total, count)
 
