@@ -224,8 +224,10 @@ Value Evaluator::coefficient(const Term& term) {
 }
 
 Value Evaluator::constant_part(const Index& index) {
+  // Single elements are addressed outside every loop, and how far apart they lie changes from step to step.
+  const Dim reach = index.terms.empty() ? 0 : kNearby;
   auto anchor = std::ranges::find_if(anchors_, [&](const Anchor& other) {
-    return other.index.terms == index.terms && std::abs(other.index.offset - index.offset) <= kNearby;
+    return other.index.terms == index.terms && std::abs(other.index.offset - index.offset) <= reach;
   });
   if (anchor == anchors_.end())
     anchor = anchors_.insert(anchor, {index, parameters.integer(index.offset, index_dtype)});
