@@ -56,7 +56,7 @@ def relative_error(result: Any, expected: Any) -> float:
 def _fallbacks() -> dict[str, int]:
     import thor
 
-    return thor.torch_fallbacks(reset=True)
+    return dict(thor.torch_fallbacks(reset=True))
 
 
 def _listing(fallbacks: Mapping[str, int]) -> str:

@@ -67,19 +67,20 @@ class Part:
         """`sizes` are the values of `symbols`."""
         if self._is_random:
             inputs = [*inputs, torch.empty((), dtype=torch.int64, device=self._device).random_()]
-        known, borrowed = self._weights.find(weights), list(map(tensors.borrow, inputs))
-        arrays: list[Memory] = [*known.arrays, *borrowed]
-        key = sizes, *map(tensors.describe, borrowed)
-        found = self._specializations.pop(key, None) or self._specialize(
-            dict(zip(self.symbols, sizes, strict=True)), arrays, len(weights)
-        )
+        known = self._weights.find(weights)
+        key = sizes, *tensors.describe(inputs)
+        found = self._specializations.pop(key, None)
+        if found is None:
+            arrays = [*known.arrays, *map(tensors.borrow, inputs)]
+            found = self._specialize(dict(zip(self.symbols, sizes, strict=True)), arrays, len(weights))
         self._specializations[key] = found
         if len(self._specializations) > _REMEMBERED_SIZES:
             self._specializations.popitem(last=False)
 
-        arrays += [known.fold(recipe, weights) for recipe in found.recipes]
+        # A program takes tensors as they are, and on a GPU runs on PyTorch's current stream.
+        operands = [*known.arrays, *inputs, *[known.fold(recipe, weights) for recipe in found.recipes]]
         with tensors.on_current_stream(self._device) if found.needs_stream else contextlib.nullcontext():
-            results = found.program.run([arrays[position] for position in found.positions])
+            results = found.program.run([operands[position] for position in found.positions])
         return [convert(result) for convert, result in zip(found.converters, results, strict=True)]
 
     def _specialize(self, sizes: Sizes, arrays: Sequence[Memory], weight_count: int) -> _Specialization:

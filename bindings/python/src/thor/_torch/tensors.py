@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import numpy as np
 import torch
 
-from thor import _dtypes, _exchange, _foreign, _thor
+from thor import _dtypes, _foreign, _thor
 from thor._dtypes import Array, DType
 from thor._graph import strides as layout
 from thor._graph.node import Memory
 from thor._graph.strides import Strides
 from thor._torch.metadata import TensorType, dtype_of, torch_dtype
 
-_EXCHANGE = _thor.Exchange.of(torch.Tensor)
+#: Kernels may assume that an input starts at a multiple of this, if the one that they were planned for does.
+_WIDEST_ALIGNMENT = 16
 
 
 class _Description:
@@ -28,15 +28,15 @@ class _Description:
         self.__array_interface__ = interface | {"typestr": f"<u{itemsize}"}
 
 
-def _array_at(address: int, shape: tuple[int, ...], strides: Strides, dtype: Any) -> Array:
+def _array_at(address: int, shape: tuple[int, ...], strides: Strides, dtype: DType) -> Array:
     return np.asarray(_Description(address, shape, strides, dtype.itemsize)).view(dtype)
 
 
 def host_array(tensor: torch.Tensor) -> Array:
     """Unlike `tensor.numpy()`, it neither keeps the tensor's memory alive nor forbids resizing it."""
-    itemsize = tensor.itemsize
-    strides = tuple([stride * itemsize for stride in tensor.stride()])
-    return _array_at(tensor.data_ptr() or itemsize, tuple(tensor.shape), strides, dtype_of(tensor.dtype))
+    dtype = _dtypes.require(dtype_of(tensor.dtype), "torch.compile")
+    strides = tuple(stride * dtype.itemsize for stride in tensor.stride())
+    return _array_at(tensor.data_ptr() or dtype.itemsize, tuple(tensor.shape), strides, dtype)
 
 
 def model_of(shape: tuple[int, ...], strides: Strides, dtype: DType) -> Array:
@@ -45,15 +45,13 @@ def model_of(shape: tuple[int, ...], strides: Strides, dtype: DType) -> Array:
 
 
 def borrow(tensor: torch.Tensor) -> Memory:
-    """Its memory, for as long as the caller holds it. On a GPU, that is ordered on PyTorch's current stream."""
-    if tensor.is_cpu:
-        return host_array(tensor)
-    return (_EXCHANGE and _EXCHANGE.borrow(tensor)) or _exchange.borrow(tensor.detach())  # type: ignore[return-value]
+    """Its memory, for as long as the caller holds it."""
+    return host_array(tensor) if tensor.is_cpu else _foreign.borrow(tensor)
 
 
-def describe(array: Memory) -> Hashable:
-    """What a program assumes of an input's layout."""
-    return array.strides, array.flags.aligned if isinstance(array, np.ndarray) else array.is_wide_aligned
+def describe(tensors: Sequence[torch.Tensor]) -> list[Hashable]:
+    """What a program assumes of its inputs' layouts."""
+    return [(tensor.stride(), tensor.data_ptr() % _WIDEST_ALIGNMENT) for tensor in tensors]
 
 
 @contextlib.contextmanager
@@ -82,10 +80,9 @@ def output_converter(wanted: TensorType, device: torch.device) -> Callable[[Memo
     allocate = functools.partial(torch.empty_strided, wanted.shape, wanted.strides, dtype=dtype, device=device)
     if 0 in wanted.shape:
         return lambda array: allocate()
-    convert: Callable[[Any], torch.Tensor] = torch.from_numpy
-    if device.type != "cpu":
-        convert = _foreign.gpu_converter(torch.empty(0)).for_output()
-    elif wanted.dtype.name in _dtypes.EXTENDED:
-        convert = lambda array: torch.from_numpy(array.view(f"i{array.itemsize}")).view(dtype)  # noqa: E731
+    model = torch.empty(0)
+    converter = _foreign.host_converter([model]) if device.type == "cpu" else _foreign.gpu_converter(model)
+    assert converter is not None
+    convert = converter.for_output(wanted.dtype)
     repeats = any(stride == 0 and extent > 1 for extent, stride in zip(wanted.shape, wanted.strides, strict=True))
     return convert if _is_dense(wanted) or repeats else lambda array: allocate().copy_(convert(array))

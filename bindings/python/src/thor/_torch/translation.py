@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -12,52 +11,48 @@ from thor._graph import node as nodes
 from thor._torch.aten import TABLE
 from thor._torch.aten.table import Call, RandomBits, arguments_of
 from thor._torch.aten.value import Value, full
-from thor._torch.metadata import Expression, Sizes, TensorType, as_number, resolve, symbols_of
+from thor._torch.metadata import Expression, Sizes, TensorType, as_number, resolve, symbols_of, tensors_in
 
 
 class Operation:
-    """All that translating one node of an FX graph needs, with none of the fake tensors that tracing left on it."""
+    """One node of an FX graph, made quick to translate for any sizes."""
 
     def __init__(self, node: torch.fx.Node) -> None:
         self.node = node
         self.symbols = symbols_of(node)
         self.entry = None if node.target is operator.getitem else TABLE[node.target]
-        self._arguments = self._digest(arguments_of(node).values() if self.entry else node.args)
+        self._arguments = _digested(list(arguments_of(node).values()) if self.entry else node.args)
         traced = node.meta["val"]
         self._has_several = isinstance(traced, (list, tuple))
-        self._results = [self._type_of(x) for x in (traced if self._has_several else [traced])]
-        self._source = self._type_of(node.args[0].meta["val"]) if self.entry and self.entry.reads_memory else None
-        self._is_dynamic = bool(self.symbols)
-
-    def _type_of(self, traced: Any) -> TensorType | None:
-        return TensorType.of(traced) if isinstance(traced, torch.Tensor) else None
-
-    def _digest(self, arguments: Iterable[Any]) -> list[Any]:
-        """Replaces the nodes that stand for numbers, or for `None`, by those."""
-        digested = []
-        for argument in arguments:
-            if isinstance(argument, torch.fx.Node) and not isinstance(
-                argument.meta["val"], (torch.Tensor, list, tuple)
-            ):
-                argument = as_number(argument.meta["val"])
-            digested.append(self._digest(argument) if isinstance(argument, (list, tuple)) else argument)
-        return digested
+        self._results = [_type_of(x) for x in (traced if self._has_several else [traced])]
+        self._source = _type_of(node.args[0].meta["val"]) if self.entry and self.entry.reads_memory else None
 
     def translate(self, values: dict[torch.fx.Node, Any], sizes: Sizes, random: RandomBits) -> Any:
         """Its value, or a list of them, given those of its operands."""
         arguments = _substituted(self._arguments, values, sizes)
         if self.entry is None:
             return operator.getitem(*arguments)
-        types = [x and x.resolved(sizes) for x in self._results] if self._is_dynamic else self._results
-        if all(x is None or 0 in x.shape for x in types):
-            results = []
-        else:
-            call = Call(types, self._source and self._source.resolved(sizes), random, self._is_dynamic)
-            results = self.entry.rule(call, *arguments)
-            results = list(results) if self._has_several else [results]
+        types = [x and x.resolved(sizes) for x in self._results] if self.symbols else self._results
+        results: list[Any] = []
+        if any(x is not None and 0 not in x.shape for x in types):
+            call = Call(types, self._source and self._source.resolved(sizes), random, bool(self.symbols))
+            returned = self.entry.rule(call, *arguments)
+            results += returned if self._has_several else [returned]
         results += [None] * (len(types) - len(results))
         conformed = [x and _conformed(result, x) for result, x in zip(results, types, strict=False)]
         return conformed if self._has_several else conformed[0]
+
+
+def _type_of(traced: Any) -> TensorType | None:
+    return TensorType.of(traced) if isinstance(traced, torch.Tensor) else None
+
+
+def _digested(argument: Any) -> Any:
+    """Replaces the nodes that stand for numbers, or for `None`, by those."""
+    if isinstance(argument, (list, tuple)):
+        return [_digested(item) for item in argument]
+    is_number = isinstance(argument, torch.fx.Node) and not tensors_in(argument.meta["val"])
+    return as_number(argument.meta["val"]) if is_number else argument
 
 
 def _substituted(argument: Any, values: dict[torch.fx.Node, Any], sizes: Sizes) -> Any:

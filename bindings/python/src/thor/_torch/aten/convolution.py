@@ -29,5 +29,5 @@ def _convolution(call: Call, x: Value, weight: Value, bias: Value | None, *optio
 
 @translates("convolution_backward")
 def _backward(call: Call, gradient: Value, x: Value, weight: Value, _: Any, *options: Any) -> list[Value | None]:
-    found = gradients(lambda *operands: _convolve(*operands, gradient.shape[2:], options[:-1]), gradient, x, weight)
+    found = gradients(lambda x, weight: _convolve(x, weight, gradient.shape[2:], options[:-1]), gradient, x, weight)
     return [*found, gradient.widened().sum([0, *range(2, gradient.rank)])]

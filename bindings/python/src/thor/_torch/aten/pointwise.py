@@ -175,7 +175,8 @@ translates("signbit")(_test("signbit", lambda x: x < 0))
 
 def common_dtype(x: Operand, y: Operand) -> DType:
     """What PyTorch promotes two operands to. It ranks tensors above 0-d tensors, and those above numbers."""
-    return _promote(*[(each.dtype, each.rank > 0) if isinstance(each, Value) else type(each) for each in (x, y)])
+    kinds: list[Any] = [(each.dtype, each.rank > 0) if isinstance(each, Value) else type(each) for each in (x, y)]
+    return _promote(*kinds)
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -52,7 +53,7 @@ def _scatter(call: Call, base: Value, axis: int, index: Value, values: Operand, 
     return scattered_along(base, axis, index, values, reduce and _COMBINES[reduce])
 
 
-translates("scatter_add")(lambda *arguments: _scatter(*arguments, reduce="sum"))
+translates("scatter_add")(functools.partial(_scatter, reduce="sum"))
 
 
 def _identity(combine: str, dtype: DType) -> float:

@@ -9,11 +9,9 @@ from typing import Any
 
 import torch
 
-from thor._dtypes import BOOL
 from thor._graph import node as nodes
 from thor._torch.aten.table import TABLE, Call, traced, translates
 from thor._torch.aten.value import Value
-from thor._torch.metadata import TensorType
 
 view = functools.partial(translates, is_view=True)
 
@@ -74,7 +72,7 @@ def _unbind(call: Call, x: Value, axis: int) -> list[Value]:
 
 
 @view("diagonal")
-def diagonal(call: Call, x: Value, offset: int, first: int, second: int) -> Value:
+def _diagonal(call: Call, x: Value, offset: int, first: int, second: int) -> Value:
     starts = {x.axis(first): max(-offset, 0), x.axis(second): max(offset, 0)}
     kept = [axis for axis in range(x.rank) if axis not in starts]
     steps = [{len(kept) if axis in starts else kept.index(axis): 1} for axis in range(x.rank)]
@@ -94,11 +92,10 @@ def _keeps_elements(arguments: dict[str, Any]) -> bool:
 
 @view("view.dtype", when=_keeps_elements)
 def _bitcast(call: Call, x: Value, _: Any) -> Value:
-    assert x.dtype is not BOOL
     return Value(nodes.bitcast(x.node, call.dtype))
 
 
-def fills_its_memory(arguments: dict[str, Any]) -> bool:
+def _fills_its_memory(arguments: dict[str, Any]) -> bool:
     """Whether the first argument is a new and gapless tensor, so that its value says what is at every address."""
     node = arguments["self"]
     tensor = traced(node)
@@ -106,14 +103,8 @@ def fills_its_memory(arguments: dict[str, Any]) -> bool:
     return is_new and torch._prims_common.is_non_overlapping_and_dense_or_false(tensor)
 
 
-def strided(x: Value, layout: TensorType, shape: Sequence[int], strides: Sequence[int], offset: int | None) -> Value:
-    """Any view of the memory that `x` fills."""
-    memory = x.permute(layout.order).flatten()
-    start = 0 if offset is None else offset - layout.offset
-    return Value(nodes.affine_view(memory.node, tuple(shape), [start], [dict(enumerate(strides))]))
-
-
-@view("as_strided", when=fills_its_memory, reads_memory=True)
+@view("as_strided", when=_fills_its_memory, reads_memory=True)
 def _as_strided(call: Call, x: Value, shape: Sequence[int], strides: Sequence[int], offset: int | None) -> Value:
     assert call.source is not None
-    return strided(x, call.source, shape, strides, offset)
+    memory, start = x.permute(call.source.order).flatten(), 0 if offset is None else offset - call.source.offset
+    return Value(nodes.affine_view(memory.node, call.shape, [start], [dict(enumerate(strides))]))
