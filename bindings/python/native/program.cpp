@@ -48,9 +48,11 @@ class HostProgram final : public Program {
   bool holds_gil_ = false;
 };
 
+/// `arrays` may be another library's, if they are laid out as the program expects.
 nb::list run_on_arrays(const Program& program, const nb::list& arrays) {
   Call call;
-  for (const nb::handle array : arrays) call.add_array(nb::borrow(array));
+  Words unused(call.arena());
+  for (const nb::handle array : arrays) ensure(call.try_add_array(array, unused), "a program takes only arrays");
   std::vector<size_t> sources(arrays.size());
   std::iota(sources.begin(), sources.end(), 0);
   program.run(call, sources);
