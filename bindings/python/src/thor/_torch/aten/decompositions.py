@@ -8,7 +8,7 @@ from typing import Any
 
 import torch._decomp
 
-from thor._torch.aten import TABLE
+from thor._torch.aten import TABLE, transformer
 
 #: Besides those that PyTorch itself decomposes to reach the core ATen set.
 _ALSO = (
@@ -25,4 +25,6 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     aten = torch.ops.aten
     found = torch._decomp._core_aten_decompositions_post_autograd()
     found |= torch._decomp.get_decompositions([getattr(aten, name) for name in _ALSO.split() if hasattr(aten, name)])
+    found[aten._native_multi_head_attention.default] = transformer.multi_head_attention
+    found[aten._transformer_encoder_layer_fwd.default] = transformer.encoder_layer
     return {operation: rewrite for operation, rewrite in found.items() if operation not in TABLE}

@@ -12,7 +12,7 @@ from thor._graph import node as nodes
 from thor._graph.node import INDEXED, Node, Shape
 from thor._torch.aten.pointwise import clamp, common_dtype
 from thor._torch.aten.table import Call, traced, translates
-from thor._torch.aten.value import Operand, Value, as_value, common_shape, full, where
+from thor._torch.aten.value import Operand, Value, as_value, common_shape, full, iota, where
 
 
 class Selection(NamedTuple):
@@ -87,6 +87,11 @@ def _index_select(call: Call, x: Value, axis: int, index: Value) -> Value:
 @translates("embedding")
 def _embedding(call: Call, table: Value, index: Value, *_: Any) -> Value:
     return _index_select(call, table, 0, index)
+
+
+@translates("repeat_interleave.Tensor")
+def _repeated_positions(call: Call, counts: Value, _: Any) -> Value:
+    return _search(Value(nodes.scan(counts.to(INT64).node, "sum", 0)), iota(call.shape[0]), True)
 
 
 def has_no_mask(arguments: dict[str, Any]) -> bool:

@@ -37,7 +37,7 @@ def _enter(rank: int) -> None:
         return through(avg_pool, x, *window(size, stride), padding, **named)  # type: ignore[no-any-return]
 
     translates(f"avg_pool{rank}d")(lambda call, *arguments: mean(*arguments))
-    translates(f"_adaptive_avg_pool{rank}d adaptive_avg_pool{rank}d")(lambda call, x, size: _adaptive_mean(x, size))
+    translates(f"_adaptive_avg_pool{rank}d")(lambda call, x, size: _adaptive_mean(x, size))
 
     @translates(f"avg_pool{rank}d_backward")
     def mean_backward(call: Call, gradient: Value, x: Value, *options: Any) -> Value | None:
@@ -61,5 +61,5 @@ def _enter(rank: int) -> None:
         return scattered_along(zeros, -1, flat(options[-1]), flat(gradient), "sum").reshape(x.shape)
 
 
-for _rank in (1, 2, 3):
-    _enter(_rank)
+_enter(2)  # PyTorch pools in one dimension by way of two.
+_enter(3)

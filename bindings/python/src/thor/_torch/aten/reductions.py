@@ -60,7 +60,7 @@ def _variance_and_mean(call: Call, x: Value, axes: Axes, correction: float | Non
     return moments(x.to(call.wide), axes, 1 if correction is None else correction)
 
 
-translates("var.correction var.dim prims.var")(lambda *arguments: _variance_and_mean(*arguments)[0])
+translates("var.correction prims.var")(lambda *arguments: _variance_and_mean(*arguments)[0])
 
 
 def _norm(x: Value, order: float, axes: Axes) -> Value:

@@ -84,16 +84,19 @@ def _index_reduce(call: Call, base: Value, axis: int, index: Value, values: Valu
 
 
 def _is_one_mask(arguments: dict[str, Any]) -> bool:
-    """Whether one value goes wherever a mask of the first axes holds."""
-    return len(arguments["indices"]) == 1 and all(type(n) is int and n == 1 for n in traced(arguments["values"]).shape)
+    """Whether one value goes wherever a single mask holds."""
+    count = sum(index is not None for index in arguments["indices"])
+    return count == 1 and all(type(extent) is int and extent == 1 for extent in traced(arguments["values"]).shape)
 
 
 @translates("index_put _unsafe_index_put", when=lambda arguments: has_no_mask(arguments) or _is_one_mask(arguments))
 def _index_put(call: Call, base: Value, indices: Sequence[Value | None], values: Value, accumulates: bool) -> Value:
-    if (mask := indices[0]) is not None and mask.dtype.kind in "bu":
+    first, mask = next((axis, index) for axis, index in enumerate(indices) if index is not None)
+    if mask.dtype.kind in "bu":
+        mask = mask.to(BOOL).spread(base.shape, range(first, first + mask.rank))
         base = base.to(INT64 if base.dtype is BOOL else call.wide)
         value = values.reshape(()).to(call.dtype).to(base.dtype)
-        return where(mask.to(BOOL).spread(base.shape, range(mask.rank)), base + value if accumulates else value, base)
+        return where(mask, base + value if accumulates else value, base)
     selection = Selection.of(base.shape, indices)
     values = values.reshape(values.shape[max(values.rank - len(selection.shape), 0) :])
     return _combined(selection, base, values, "sum" if accumulates else None)

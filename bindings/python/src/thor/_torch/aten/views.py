@@ -17,7 +17,7 @@ view = functools.partial(translates, is_view=True)
 
 
 @view(
-    "view _unsafe_view _reshape_alias alias detach lift_fresh unsqueeze squeeze squeeze.dim squeeze.dims "
+    "view _unsafe_view _reshape_alias alias detach unsqueeze squeeze squeeze.dim squeeze.dims "
     "prims.view_of prims.squeeze prims.split_dim prims.collapse_view"
 )
 def _reshape(call: Call, x: Value, *_: Any) -> Value:
