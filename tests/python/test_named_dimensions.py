@@ -154,5 +154,5 @@ def test_the_search_finds_narrow_ranges_rare_remainders_and_coincidences():
         kernels.add(f"d{2 * n == 4242}{n == m > 5000}")
         return frozenset(kernels) if n * m < 2**40 else None
 
-    expected = [probe((n, m)) for n in (1, 960, 70_001, 70_004, 2121, 2**31) for m in range(1, 6)] + [probe((6000, 6000))]
-    assert variants.find_sources(2, probe, [4242]) == set().union(*expected)
+    points = [*itertools.product((1, 960, 2121, 70_001, 70_004, 2**31), range(1, 6)), (6000, 6000)]
+    assert variants.find_sources(2, probe, [4242]) == set().union(*map(probe, points))

@@ -27,7 +27,6 @@ from thor._jit import Tracer, tracer_of
 from thor._spec import Spec
 from thor._tracing.recording import Call, Recording
 
-
 _PLAIN = (int, float, bool, str, type(None))
 
 
