@@ -81,8 +81,8 @@ def main() -> int:
     if options.only in (None, "gradients"):
         runners = [runner for runner in options.runners if runner in ("thor", *PEERS)]
         names = [GRADIENTS[name].name for name in options.workloads if name in GRADIENTS]
-        for allocator in options.allocators:
-            results["gradients"][allocator] = measure_throughput(names, runners, allocator, options.seconds)
+        allocator = options.allocators[0]  # By default the tuned one, under which JAX is at its best.
+        results["gradients"][allocator] = measure_throughput(names, runners, allocator, options.seconds)
     if options.reuse:
         add_saved(results, json.loads(options.reuse.read_text()))
     print(render(results))

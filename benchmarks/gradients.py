@@ -23,25 +23,25 @@ KERNELS = {
     "haversine": 1,
     "adamw": 1,
     "normalize_images": 2,
-    "rotary": 1,
+    "rotary": 2,
     "heat_step": 1,
     "symmetrize": 1,
     "softmax": 1,
     "residual_layer_norm": 3,
     "rms_norm_half": 3,
-    "cross_entropy": 2,
-    "standardize_columns": 7,
+    "cross_entropy": 1,
+    "standardize_columns": 5,
     "huber_loss": 1,
     "gravity": 2,
-    "price_paths": 1,
+    "price_paths": 2,
     "mlp": 7,
-    "causal_attention": 5,
+    "causal_attention": 7,
 }
 
 
 @dataclass(frozen=True)
 class Gradient(Workload):
-    """Its inputs are the forward workload's, then a cotangent for each result. Those are data, so nothing folds away."""
+    """Its inputs are the forward workload's, then a cotangent for each result. As data, those cannot fold away."""
 
     forward: Workload
 

@@ -18,6 +18,7 @@
 #include "passes/lower_complex.h"
 #include "passes/recognize_attention.h"
 #include "passes/reduce_strength.h"
+#include "passes/separate_outputs.h"
 #include "passes/share_duplicates.h"
 #include "passes/split_reductions.h"
 #include "passes/split_wide_concats.h"
@@ -80,6 +81,7 @@ Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions
   graph = shown("reduce-strength", reduce_strength(graph));
   graph = shown("recognize-attention", recognize_attention(graph, model));  // Before its reductions are split.
   graph = shown("split-wide-concats", split_wide_concats(graph));
+  graph = shown("separate-outputs", separate_outputs(graph));
   graph = shown("delay-column-sums", delay_column_sums(graph));
   graph = shown("split-reductions", split_reductions(graph, model));
   graph = shown("share-duplicates", share_duplicates(graph));  // Last, since the others expose duplicates.

@@ -43,6 +43,19 @@ def test_a_layer_stores_only_its_sums_and_activations():
     assert plan.peak_bytes <= 2.1 * 4 * 2048 * 1024
 
 
+def test_two_addends_get_their_gradients_from_one_kernel():
+    assert len(plan_of(lambda x, y: normalised(x + y, -1), *[(512, 256)] * 3).kernels) == 1
+
+
+def test_a_force_between_pairs_stores_nothing_for_each_pair():
+    def force(position):
+        offset = position - position[:, None]
+        square = (offset * offset).sum(-1, keepdims=True) + 0.01
+        return (offset * (1 / (square * np.sqrt(square)))).sum(1)
+
+    assert plan_of(force, (2048, 3), (2048, 3)).peak_bytes < 2048 * 64
+
+
 def test_factored_sums_give_the_gradient_of_a_norm(rng):
     x, cotangent = rng.standard_normal((2, 50, 7))
     found = thor.grad(lambda x: (normalised(x, 0) * cotangent).sum())(x)

@@ -15,7 +15,7 @@ _ELEMENTWISE = frozenset(name for name, op in Op.__members__.items() if op.value
 
 
 def attention(scores: Node, values: Node, score_axes: Sequence[int], value_axes: Sequence[int], shape: Shape) -> Node:
-    """Contracts the softmax of `scores` with `values`, over one axis of two or more keys. It has the dtype of `values`."""
+    """Contracts the softmax of `scores` with `values`, in their dtype, over one axis of two or more keys."""
     return Node("attention", (scores, values), (tuple(score_axes), tuple(value_axes)), shape, values.dtype)
 
 

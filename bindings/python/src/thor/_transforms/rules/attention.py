@@ -18,7 +18,7 @@ from thor._transforms.terms import added, summed
 
 
 class _Softmax:
-    """What the derivatives of an attention, or of a term of its logsumexp, start from. It is all in the summing dtype."""
+    """What the derivatives of an attention, or of a term of its logsumexp, start from, in the summing dtype."""
 
     def __init__(self, node: Node) -> None:
         self.score_axes, self.value_axes = node.attributes[:2]
