@@ -12,6 +12,7 @@ import torch
 
 from thor import _dtypes
 from thor._dtypes import DType
+from thor._graph import strides as layout
 from thor._graph.node import Shape
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -97,6 +98,10 @@ class TensorType(NamedTuple):
     def order(self) -> list[int]:
         """Its axes, from the outermost in memory to the innermost."""
         return sorted(range(len(self.shape)), key=lambda axis: -self.strides[axis])
+
+    @property
+    def is_dense(self) -> bool:
+        return layout.is_dense(self.shape, self.strides, 1, self.order)
 
 
 def is_supported(tensor: torch.Tensor) -> bool:

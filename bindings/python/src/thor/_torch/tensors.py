@@ -68,11 +68,7 @@ def output_strides(wanted: TensorType) -> Strides:
     """The layout in which a program stores a result."""
     itemsize = wanted.dtype.itemsize
     exact = tuple(max(stride, 1) * itemsize for stride in wanted.strides)
-    return exact if _is_dense(wanted) else layout.dense(wanted.shape, itemsize, wanted.order)
-
-
-def _is_dense(wanted: TensorType) -> bool:
-    return layout.is_dense(wanted.shape, wanted.strides, 1, wanted.order)
+    return exact if wanted.is_dense else layout.dense(wanted.shape, itemsize, wanted.order)
 
 
 def output_converter(wanted: TensorType, device: torch.device) -> Callable[[Memory], torch.Tensor]:
@@ -85,4 +81,4 @@ def output_converter(wanted: TensorType, device: torch.device) -> Callable[[Memo
     assert converter is not None
     convert = converter.for_output(wanted.dtype)
     repeats = any(stride == 0 and extent > 1 for extent, stride in zip(wanted.shape, wanted.strides, strict=True))
-    return convert if _is_dense(wanted) or repeats else lambda array: allocate().copy_(convert(array))
+    return convert if wanted.is_dense or repeats else lambda array: allocate().copy_(convert(array))

@@ -12,6 +12,7 @@ import torch
 from thor._graph import node as nodes
 from thor._torch.aten.table import TABLE, Call, traced, translates
 from thor._torch.aten.value import Value
+from thor._torch.metadata import TensorType
 
 view = functools.partial(translates, is_view=True)
 
@@ -98,9 +99,8 @@ def _bitcast(call: Call, x: Value, _: Any) -> Value:
 def _fills_its_memory(arguments: dict[str, Any]) -> bool:
     """Whether the first argument is a new and gapless tensor, so that its value says what is at every address."""
     node = arguments["self"]
-    tensor = traced(node)
-    is_new = node.target in TABLE and not TABLE[node.target].is_view and not tensor._is_view()
-    return is_new and torch._prims_common.is_non_overlapping_and_dense_or_false(tensor)
+    layout = TensorType.of(traced(node))
+    return node.target in TABLE and not TABLE[node.target].is_view and not layout.symbols and layout.is_dense
 
 
 @view("as_strided", when=_fills_its_memory, reads_memory=True)
