@@ -11,6 +11,7 @@
 #include <exception>
 #include <thread>
 
+#include "runtime/sharing.h"
 #include "runtime/system.h"
 
 namespace thor::cpu {
@@ -62,7 +63,7 @@ ThreadPool& ThreadPool::get() {
 }
 
 void ThreadPool::run(int64_t tasks, const Work& work) {
-  if (threads() == 1 || tasks <= 1) {
+  if (threads() == 1 || tasks <= 1 || works_alone()) {
     if (tasks > 0) work.run(0, tasks, 0);
     return;
   }

@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "runtime/fork_guard.h"
+#include "runtime/sharing.h"
 #include "runtime/system.h"
 
 namespace thor {
@@ -98,9 +99,16 @@ class BlockPool {
       return;
     }
     const std::scoped_lock lock(mutex_);
-    while (idle_bytes_ + block.bytes > limit_ || idle_.size() == kMaxIdleBlocks) drop_oldest();
+    if (idle_.size() == kMaxIdleBlocks) drop_oldest();
     idle_.push_back(block);
     idle_bytes_ += block.bytes;
+    while (idle_bytes_ > limit_) drop_oldest();
+  }
+
+  void lower_limit(size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    limit_ = std::min<size_t>(limit_, bytes);
+    while (idle_bytes_ > limit_) drop_oldest();
   }
 
   HostPoolUsage usage() {
@@ -115,7 +123,7 @@ class BlockPool {
     idle_.erase(idle_.begin());
   }
 
-  const size_t limit_;
+  std::atomic<size_t> limit_;
   std::mutex mutex_;
   std::vector<Block> idle_;  ///< Oldest first.
   size_t idle_bytes_ = 0;
@@ -173,6 +181,11 @@ HostPrefault::HostPrefault(std::vector<size_t> sizes) {
     thread_ = std::jthread(prefault, std::move(sizes));
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the kernel will take the faults itself.
   }
+}
+
+void limit_host_pool(size_t idle_bytes) {
+  const ForkGuard no_fork;
+  pool().lower_limit(idle_bytes);
 }
 
 HostPoolUsage host_pool_usage() {

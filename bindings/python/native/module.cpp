@@ -8,6 +8,7 @@
 #include "gil.h"
 #include "runtime/fork_guard.h"
 #include "runtime/host_hooks.h"
+#include "runtime/sharing.h"
 #include "runtime/stats.h"
 #include "runtime/version.h"
 #include "support/error.h"
@@ -95,6 +96,9 @@ NB_MODULE(_thor, module) {
   module.def("set_handled_exception", [](nb::handle error) {
     PyErr_SetExcInfo(error.type().inc_ref().ptr(), error.inc_ref().ptr(), PyException_GetTraceback(error.ptr()));
   });
+  module.def("set_thread_works_alone", &thor::set_thread_works_alone);
+  module.def("make_every_thread_work_alone", &thor::make_every_thread_work_alone);
+  module.def("limit_host_pool", &thor::limit_host_pool, nb::call_guard<WithoutGil>());
   bind_devices(module);
   bind_backends(module);
   bind_graph(module);
