@@ -29,6 +29,10 @@ def is_foreign_array(kind: type) -> bool:
     return speaks_protocol and not issubclass(kind, (np.ndarray, np.generic))
 
 
+def is_dask_array(value: Any) -> bool:
+    return issubclass(type(value), getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
 def borrow(value: Any) -> Memory:
     """The memory of any array."""
     if isinstance(value, np.ndarray):

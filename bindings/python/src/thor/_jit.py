@@ -133,6 +133,13 @@ class Tracer:
             reusable=not trace.is_random,
         )
 
+    def _split(self, recording: Recording) -> Traced:
+        """Nothing runs now: the results are Dask's graphs, which are right for this call only."""
+        from thor._dask.call import lazy_results
+
+        results = lazy_results(recording, recording.choose_device(self.device), self.fast_math)
+        return Traced(None, [], [], Recipe(_thor.ResultKind.constant, results), [], [], [], [], [], reusable=False)
+
     # The native module calls the rest.
 
     @property
@@ -141,8 +148,14 @@ class Tracer:
 
     @entry_point
     def _specialize(self, args: list[Any], kwargs: dict[str, Any]) -> Traced:
+        if "distributed" in sys.modules:
+            from thor._dask.workers import adapt_to_worker
+
+            adapt_to_worker()
         with self.recording(self._call(args, kwargs, allows_specs=False)) as recording:
             recording.run(self.device)
+            if recording.is_for_dask:
+                return self._split(recording)
             traced = self._compile(recording)
         if not traced.reusable and not self._has_warned:
             self._has_warned = True
@@ -167,12 +180,10 @@ class Tracer:
         return f"<jitted function {self._name}>"
 
     def reduce(self, jitted: _thor.Jitted) -> Any:
-        """Pickles by name where the name leads here, as a decorated function's does."""
-        module: Any = sys.modules.get(getattr(self.function, "__module__", ""))
-        if functools.reduce(lambda holder, name: getattr(holder, name, None), self._name.split("."), module) is jitted:
-            return self._name
+        from thor import _pickling
+
         options = {"device": self.device, "fast_math": self.fast_math, "static_argnames": self.static_names}
-        return functools.partial(jit, **options), (self.function,)
+        return _pickling.reduce(jitted, self.function, functools.partial(jit, **options))
 
 
 def tracer_of(jitted: Any) -> Tracer:

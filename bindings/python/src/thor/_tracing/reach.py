@@ -22,6 +22,7 @@ import numpy as np
 
 from thor import _thor
 from thor._array.stand_in import original
+from thor._foreign import is_dask_array
 from thor._thor import Fetch
 from thor._tracing import numpy_patch
 from thor._tracing.bytecode import STORE, Chain, Reads, reads_of
@@ -70,7 +71,7 @@ def is_atom(value: Any) -> bool:
 
 def is_swapped(value: Any) -> bool:
     """Whether a trace must see something else in its place."""
-    return is_array(value) or numpy_patch.replacement(value) is not value
+    return is_array(value) or is_dask_array(value) or numpy_patch.replacement(value) is not value
 
 
 def _leads_to_swap(module: ModuleType, name: str) -> bool:

@@ -68,6 +68,7 @@ class Recording:
         for name, value in call.kwargs.items():
             self._statics.append(name)
             kwargs[name] = self._symbolic(value, name in call.static)
+        self._was_passed_dask = bool(trace.dask_inputs)
         passed = [argument for argument in trace.arguments if not argument.by_value]
         passed_gpu = common_gpu(argument.node.gpu for argument in passed)
 
@@ -87,6 +88,7 @@ class Recording:
         self._passed, self._gives_torch = passed, converter is not None and converter.is_torch
         used = [output.node for output in self.results.outputs]
         used += [node for argument in self.written for node in (argument.node, argument.tensor._node)]
+        self._used = used
         self._inputs_gpu = common_gpu([passed_gpu, *(node.gpu for node in used)])
         self._usual_gpu = model.node.gpu if model else None
 
@@ -95,6 +97,12 @@ class Recording:
             any(_exchange.needs_gradient(argument.origin) for argument in self.trace.arguments)
         ):
             return self.captures.function(*args, **kwargs)
+
+    @property
+    def is_for_dask(self) -> bool:
+        """Whether a Dask array was passed, or the contents of a captured one are used."""
+        inputs = {source.node for source in self.trace.dask_inputs.values()}
+        return self._was_passed_dask or (bool(inputs) and not inputs.isdisjoint(reachable(self._used)))
 
     @property
     def needs_gradient(self) -> bool:
@@ -155,6 +163,8 @@ class Recording:
             return value if is_static else self.trace.add_scalar(value)
         if is_array(value) or type(value) is Spec:
             return self._array(value, is_static)
+        if _foreign.is_dask_array(value) and not is_static:
+            return self.trace.add_dask_array(value)
         if hasattr(type(value), "__array__") and not isinstance(value, (str, bytes)):
             raise TypeError(f"jit: cannot take a {type(value).__name__} as an argument. Convert it with np.asarray.")
         if "__cuda_array_interface__" in getattr(value, "__dict__", ()):  # Arrays are known by their type.

@@ -22,6 +22,7 @@ from thor._graph.node import Memory, Node
 from thor._spec import Spec
 from thor._tracing import aliasing, numpy_patch
 from thor._tracing.argument import Argument
+from thor._tracing.dask_input import DaskInput
 
 
 def is_array(value: Any) -> bool:
@@ -43,6 +44,7 @@ class Trace:
     def __init__(self, function: Any) -> None:
         self.function = function
         self.arguments: list[Argument] = []
+        self.dask_inputs: dict[int, DaskInput] = {}  #: By the id of the array.
         #: Whether the function drew random numbers, so that the trace is right for this call only.
         self.is_random = False
         #: The code of functions that cache their results, which must be NumPy's arrays, since they outlive the trace.
@@ -83,6 +85,11 @@ class Trace:
         argument.tensor._is_scalar = type(value) is Tensor and value._is_scalar
         return argument.tensor
 
+    def add_dask_array(self, value: Any) -> Tensor:
+        if id(value) not in self.dask_inputs:
+            self.dask_inputs[id(value)] = DaskInput(value)
+        return self.dask_inputs[id(value)].tensor
+
     def add_captured(self, value: Any) -> None:
         """An array that Thor cannot take is an error only if the function uses it."""
         try:
@@ -93,6 +100,8 @@ class Trace:
 
     def captured(self, value: Any) -> Any:
         """What a stand-in for `value` means in this trace."""
+        if _foreign.is_dask_array(value):
+            return self.add_dask_array(value)
         if id(value) not in self._captured:
             return numpy_patch.replacement(value)
         tensor = self._captured[id(value)]
