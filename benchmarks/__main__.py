@@ -21,7 +21,7 @@ from benchmarks.runners import RUNNERS
 from benchmarks.throughput import measure_throughput
 from benchmarks.workloads import WORKLOADS
 
-PARTS = ("throughput", "latency", "libraries", "gradients", "models")
+PARTS = ("throughput", "latency", "libraries", "gradients", "models", "dask")
 
 
 def parse_options() -> argparse.Namespace:
@@ -32,7 +32,7 @@ def parse_options() -> argparse.Namespace:
     add("-r", "--runners", nargs="+", choices=RUNNERS, help="default: all, or with --reuse only thor")
     add("-a", "--allocators", nargs="+", choices=ALLOCATORS, default=list(ALLOCATORS), help="default: both")
     add("-s", "--suites", nargs="+", choices=SUITES, help="only these contractions against tuned libraries")
-    add("--only", choices=PARTS, help="default: all but models, or the one that --workloads or --suites is for")
+    add("--only", choices=PARTS, help="default: all but models and dask, or what --workloads or --suites is for")
     add("--seconds", type=float, default=0.45, help="how long to time each runner on each workload (%(default)s)")
     add("--save", type=Path, metavar="FILE", help="write the results as JSON")
     add("--reuse", type=Path, metavar="FILE", help="take the figures of the other runners from saved results")
@@ -64,6 +64,11 @@ def main() -> int:
     options = parse_options()
     if options.only == "models":
         return run_models(options)
+    if options.only == "dask":
+        from benchmarks import cluster
+
+        print(f"{describe_machine()}.", end=" ", flush=True)
+        return cluster.main()
     results = Results(
         machine=describe_machine(), bandwidth=copy_bandwidth(), throughput={}, latency={}, libraries={}, gradients={}
     )
