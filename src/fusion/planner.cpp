@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "fusion/kinds.h"
+#include "fusion/lineage.h"
 #include "fusion/marginal_cost.h"
 #include "fusion/operand_demands.h"
 #include "ir/scatter_shapes.h"
@@ -20,6 +21,8 @@ namespace {
 constexpr GroupId kSiblingWindow = 16;
 
 bool is_first_stage(const Node& node) { return node.op == Op::Reduce && node.as<ReduceAttrs>().chunk > 0; }
+
+bool changes_part(const Node& node) { return node.op == Op::Update || node.op == Op::Scatter; }
 
 class Planner {
  public:
@@ -59,6 +62,8 @@ class Planner {
         unsettled = settle_rows_for(context_, group(first->group), *first);
     if (outputs_[id] != nullptr) return store(id, demands, "");
     if (const Refusal refusal = check_fusing(id, demands)) return store(id, demands, *refusal);
+    if (demands.back().group < deadline_of(id))
+      return store(id, demands, "it is read from an array that is then updated in place");
     if (const Refusal refusal = check_computing_in_readers(id, demands))
       return store(id, demands, unsettled.value_or(*refusal));
     for (const Demand& demand : demands) compute(id, demand);
@@ -99,6 +104,27 @@ class Planner {
 
   bool is_scatter(const Group& group) const { return group.anchor && node(*group.anchor).op == Op::Scatter; }
   bool is_view(NodeId id) const { return node(id).op == Op::View || node(id).op == Op::Reshape; }
+
+  /// Whether `id` is one of a series of updates, or an input that an output replaces.
+  bool is_writable(NodeId id) const {
+    const auto replaces = [&](const Output& output) {
+      return output.overwrites && context_.graph.inputs()[*output.overwrites] == id && output.node != id;
+    };
+    return changes_part(node(id)) ||
+           (is_in_memory(node(id)) && std::ranges::any_of(context_.graph.outputs(), replaces));
+  }
+
+  /// If `id` is a small part of an array that a later group changes, that group. To read the part any later would
+  /// cost a copy of the whole.
+  GroupId deadline_of(NodeId id) const {
+    if (changed_by_.empty() || node(id).operands.empty()) return kNoGroup;
+    NodeId source = node(id).operands[0];
+    while (is_view(source)) source = node(source).operands[0];
+    const auto changer = changed_by_.find(source);
+    const bool repays = changer != changed_by_.end() && is_small_part(node(id).type.size(), node(source).type) &&
+                        static_cast<double>(node(source).type.bytes()) > context_.model.launch_bytes;
+    return repays ? changer->second : kNoGroup;
+  }
 
   /// The demand of the group that runs first, unless it has several.
   static const Demand* sole_earliest(const std::vector<Demand>& demands) {
@@ -150,6 +176,8 @@ class Planner {
       reader.anchor = id;
       reader.rows_settled = true;
     }
+    if (changes_part(node(id)) && is_writable(node(id).operands[0]))
+      changed_by_.emplace(node(id).operands[0], demand.group);
     if (reader.members.empty() || reader.members.back() != id) reader.members.push_back(id);
     reader.operations += node(id).op == Op::View ? 0 : 1;
     reader.loads += node(id).op == Op::Gather ? 2 : 0;  // Its check is as much code again.
@@ -184,9 +212,11 @@ class Planner {
   void store(NodeId id, const std::vector<Demand>& demands, std::string reason) {
     const bool runs_alone = fuses_nothing(node(id).op);
     std::optional<Demand> where = node(id).op == Op::Scatter ? std::optional(place_scatter(id)) : std::nullopt;
-    if (!where && !runs_alone) where = place_in_reader(id, demands);
+    const GroupId first_reader = demands.empty() ? kNoGroup : demands[0].group;
+    const GroupId deadline = deadline_of(id);
+    if (!where && !runs_alone && first_reader >= deadline) where = place_in_reader(id, demands);
     if (!where && !runs_alone && !context_.summaries[id].follows_anchor)
-      where = place_in_sibling(id, demands.empty() ? kNoGroup : demands[0].group);
+      where = place_in_sibling(id, std::max(first_reader, deadline));
     if (!where) where = place_in_new_group(id);
     for (const Demand& demand : demands) group(demand.group).loads += demand.group == where->group ? 0 : 1;
     fusion_.stored_by[id] = where->group;
@@ -299,6 +329,7 @@ class Planner {
   std::vector<const Output*> outputs_;                 // The first output that each node is.
   std::map<NodeId, std::vector<StoredNode>> results_;  // Of each call.
   std::map<NodeId, std::vector<NodeId>> log_sums_;     // The `LogSumExp` nodes of each attention, if they are read.
+  std::map<NodeId, GroupId> changed_by_;               // The group that makes the next of a series of updates.
 };
 
 }  // namespace

@@ -89,6 +89,34 @@ def test_a_thousand_stencil_steps_share_their_kernels_and_buffers(rng):
     assert jitted.plan(x, 100).peak_bytes < 2.1 * x.nbytes
 
 
+def test_reading_from_each_version_of_an_array_does_not_copy_it():
+    def function(a):
+        total = 0
+        for i in range(20):
+            k = a[i].argmax() % len(a)
+            total = total + a[k, i] + a[i + 1].max()
+            a[k] *= 0.5
+            a[i + 1] += a[i]
+        return total
+
+    x = np.random.default_rng(0).standard_normal((200, 300))
+    jitted, changed = thor.jit(function), x.copy()
+    assert_close(jitted(changed), function(x))
+    assert_same(changed, x)
+    assert bytes_moved(jitted.plan(x)) < 4 * x.nbytes
+
+
+def test_the_cells_of_a_table_share_their_kernels():
+    def edit_distance(s, t):
+        table = np.add.outer(np.arange(len(s) + 1), np.arange(len(t) + 1))
+        for i, j in np.ndindex(len(s), len(t)):
+            table[i + 1, j + 1] = np.min([table[i, j + 1] + 1, table[i + 1, j] + 1, table[i, j] + (s[i] != t[j])])
+        return table[-1, -1]
+
+    plan = thor.jit(edit_distance).plan(np.arange(9), np.arange(8))
+    assert len({kernel.source for kernel in plan.kernels}) < 15
+
+
 def random_slices(rng, shape):
     """Two slices of one shape."""
     pairs = []
