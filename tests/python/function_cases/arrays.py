@@ -64,6 +64,7 @@ VIEWS = cases(
     "x.flat[::2], x.flat[i], x.flat[k], len(x.flat), list(v.flat)",
     "z.flat[::5] += v[0]; z.T.flat[1:8] = w; z",
     "z.flat = v; z",
+    "[element * i + j for (i, j), element in np.ndenumerate(a[:2, :3])]",
     "np.packbits(x), np.packbits(x, 0, bitorder='little')",
     "np.unpackbits(x), np.unpackbits(a, 0, count=5, bitorder='little')",
 )

@@ -14,7 +14,7 @@ from thor._array import steps
 from thor._array.context import context
 from thor._array.steps import Pick, Step, Windows
 from thor._dtypes import DType
-from thor._errors import TracingError
+from thor._errors import TracingError, unsupported
 from thor._graph import node as nodes
 from thor._graph import strides as layout
 from thor._graph.node import FIXED, Coordinates, Memory, Node, Shape
@@ -65,6 +65,10 @@ class Storage:
     @property
     def shape(self) -> Shape:
         return self._node.shape
+
+    @shape.setter
+    def shape(self, shape: Shape) -> None:
+        raise unsupported("Assigning to .shape", [self], f"Write x = x.reshape({shape}).")
 
     @property
     def dtype(self) -> DType:
