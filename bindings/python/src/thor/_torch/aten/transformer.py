@@ -43,19 +43,21 @@ def multi_head_attention(
 
 
 def encoder_layer(x: Tensor, width: int, heads: int, *arguments: Any) -> Tensor:
-    projections, (uses_gelu, norms_first, epsilon), norms = arguments[:4], arguments[4:7], arguments[7:11]
-    inner, outer, (mask, mask_type, *_) = arguments[11:13], arguments[13:15], (*arguments[15:], None, None)
+    qkv_weight, qkv_bias, weight, bias, uses_gelu, norms_first, epsilon = arguments[:7]
+    norms, inner, outer = (arguments[7:9], arguments[9:11]), arguments[11:13], arguments[13:15]
+    mask, mask_type, *_ = *arguments[15:], None, None
 
     def attend(x: Tensor) -> Tensor:
+        projections = qkv_weight, qkv_bias, weight, bias
         return multi_head_attention(x, x, x, width, heads, *projections, mask, False, False, mask_type)[0]
 
     def feed_forward(x: Tensor) -> Tensor:
         activate = functional.gelu if uses_gelu else functional.relu
         return functional.linear(activate(functional.linear(x, *inner)), *outer)
 
-    for block, norm in ((attend, norms[:2]), (feed_forward, norms[2:])):
+    for block, (scale, shift) in zip((attend, feed_forward), norms, strict=True):
         if norms_first:
-            x = x + block(functional.layer_norm(x, (width,), *norm, epsilon))
+            x = x + block(functional.layer_norm(x, (width,), scale, shift, epsilon))
         else:
-            x = functional.layer_norm(x + block(x), (width,), *norm, epsilon)
+            x = functional.layer_norm(x + block(x), (width,), scale, shift, epsilon)
     return x
