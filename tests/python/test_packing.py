@@ -3,9 +3,9 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from support.compare import assert_close
 
 import thor
+from support.compare import assert_close
 from thor._array.tensor import Tensor
 from thor._graph.hoisting import hoist
 from thor._graph.packing import pack_weights

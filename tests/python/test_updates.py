@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from support.compare import assert_close, assert_same
-from support.counting import counted
 
 import thor
+from support.compare import assert_close, assert_same
+from support.counting import counted
 from thor._array.tensor import Tensor
 from thor._graph import node as nodes
 
