@@ -100,6 +100,18 @@ def test_an_embedding_refuses_an_index_out_of_range(index):
         compiled(functional.embedding)(torch.tensor([0, index]), torch.ones(4, 2))
 
 
+def test_an_assertion_is_checked_and_does_not_cut_a_part():
+    def function(x):
+        torch._assert_async((x > 0).all(), "not positive")
+        return x.log()
+
+    ours, before = compiled(function), thor.stats()["traces"]
+    assert_like_eager(function, torch.ones(3), ours=ours)
+    assert thor.stats()["traces"] == before + 1
+    with pytest.raises(RuntimeError, match="not positive"):
+        ours(-torch.ones(3))
+
+
 def test_autocast():
     model = nn.Sequential(nn.Linear(16, 16), nn.GELU(), nn.LayerNorm(16), nn.Linear(16, 4))
     with torch.autocast("cpu", torch.bfloat16):

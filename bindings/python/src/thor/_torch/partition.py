@@ -32,6 +32,7 @@ from thor._torch.options import Options
 from thor._torch.part import Part, is_write
 
 aten = torch.ops.aten
+_ASSERTIONS = aten._assert_async.default, aten._assert_async.msg
 
 
 def partition(module: torch.fx.GraphModule, weights: Collection[int], options: Options) -> Callable[[list[Any]], Any]:
@@ -60,6 +61,7 @@ class _Partitioner:
         #: The operations of the part that is being collected.
         self._pending: set[Node] = set()
         self._device: torch.device | None = None
+        self._assertions: list[Node] = []  #: They wait for that part to end.
 
     def run(self) -> torch.fx.Graph:
         arguments = self._graph.placeholder("arguments")
@@ -75,6 +77,8 @@ class _Partitioner:
                 self._graph.output(torch.fx.map_arg(node.args[0], self._value))
             elif node.op == "placeholder" or node in self._fused or self._is_known(node) or _is_redundant(node):
                 continue
+            elif node.target in _ASSERTIONS:
+                self._assertions.append(node)
             elif self._is_view(node):
                 self._views.add(node)
             elif (device := self._device_for(node)) is not None:
@@ -130,7 +134,7 @@ class _Partitioner:
     def _leave_to_pytorch(self, node: Node) -> None:
         """Runs it before the part that is being collected, if it can, so that the part may go on growing."""
         reads_part = any(self._base(x) in self._pending and not self._is_known(x) for x in node.all_input_nodes)
-        if reads_part or _mutates(node) or any(map(is_write, self._pending)):
+        if reads_part or self._assertions or _mutates(node) or any(map(is_write, self._pending)):
             self._finish_part()
         if _computes(node) and getattr(node.target, "namespace", None) != "thor":  # That is a jitted function.
             self._graph.call_function(report.record, (_name_of(node.target),))
@@ -184,7 +188,9 @@ class _Partitioner:
             picks = (user for node in run for user in node.users if user.target is operator.getitem)
             self._pending = {*run, *self._fused.intersection(picks)}
             self._call_part()
-        self._pending = set()
+        for node in self._assertions:
+            self._graph.node_copy(node, self._value)
+        self._pending, self._assertions = set(), []
 
     def _call_part(self) -> None:
         assert self._device is not None
