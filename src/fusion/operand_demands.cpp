@@ -69,13 +69,21 @@ Demands of_gather(const Graph& graph, Group& group, const Node& node, const Dema
   return demands;
 }
 
+/// Whether `id` is an index, checked by a gather from all the positions.
+bool is_check(const Graph& graph, NodeId id) {
+  const Node& node = graph[graph[id].op == Op::View ? graph[id].operands[0] : id];
+  return node.op == Op::Gather && graph[node.operands[0]].op == Op::Iota;
+}
+
 /// `demand` walks the values.
 Demands of_scatter(const Graph& graph, const Node& node, Demand demand) {
   const Demand whole{.group = demand.group, .zone = Zone::Memory};
   demand.zone = Zone::Operand;
   Demands demands{{node.operands[0], whole}};
-  for (const NodeId operand : std::span(node.operands).subspan(1))
-    demands.emplace_back(operand, reads_base(graph, node, operand) ? whole : demand);
+  for (const NodeId operand : std::span(node.operands).subspan(1)) {
+    Demand& read = demands.emplace_back(operand, reads_base(graph, node, operand) ? whole : demand).second;
+    if (is_check(graph, operand)) read.complete = false;  // So that it is stored.
+  }
   return demands;
 }
 

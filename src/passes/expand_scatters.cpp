@@ -93,6 +93,30 @@ bool may_vary(const Graph& graph, NodeId id, int axis) {
                              [&](const AxisMap& map) { return map.steps[axis] != 0; });
 }
 
+/// For each node, whether it is an argument that gets overwritten, or a series of changes to one.
+std::vector<bool> find_changed_arguments(const Graph& graph) {
+  std::vector<bool> found(graph.size());
+  for (const Output& output : graph.outputs())
+    if (output.overwrites) found[graph.inputs()[*output.overwrites]] = true;
+  for (NodeId id = 0; id < graph.size(); ++id)
+    if (graph[id].op == Op::Update || graph[id].op == Op::Scatter) found[id] = found[graph[id].operands[0]];
+  return found;
+}
+
+/// The planner gives such checks a kernel of their own, which runs before anything is written.
+void check_indices_first(Graph& graph, Node& scatter) {
+  auto index = scatter.operands.begin() + 2;
+  for (int axis = 0; axis < scatter.type.rank(); ++axis) {
+    if (scatter.as<ScatterAttrs>().value_axes[axis] != GatherAttrs::kIndexed) continue;
+    const Shape shape = graph[*index].type.shape;
+    Shape distinct = shape;
+    for (int along = 0; along < std::ssize(shape); ++along)
+      if (!may_vary(graph, *index, along)) distinct[along] = 1;
+    const NodeId given = spread(graph, *index, distinct, all_axes(static_cast<int>(shape.size())));
+    *index++ = graph.broadcast(checked(graph, given, scatter.type.shape[axis]), shape);
+  }
+}
+
 /// Rewrites a scatter so that values which meet are equal. The colliding axes become one, along which they are sorted.
 class SortedScatter {
  public:
@@ -224,10 +248,13 @@ class SortedScatter {
 }  // namespace
 
 Graph expand_scatters(const Graph& graph, const CostModel& model) {
-  return rebuild(graph, [&](Graph& rebuilt, Node node, NodeId) {
+  const std::vector<bool> is_argument = find_changed_arguments(graph);
+  return rebuild(graph, [&](Graph& rebuilt, Node node, NodeId original) {
     if (node.op != Op::Scatter) return rebuilt.append(std::move(node));
     if (suits_selects(rebuilt, node)) return as_selects(rebuilt, node);
     if (!applies_values_in_order(rebuilt, node, model)) return SortedScatter(rebuilt, node).run();
+    // A GPU runs on after a bad index, so there it would save nothing.
+    if (is_argument[original] && !model.sorts_to_scatter) check_indices_first(rebuilt, node);
     return rebuilt.append(std::move(node));
   });
 }

@@ -213,6 +213,18 @@ def test_a_scatter_reads_its_base_before_changing_it(device, rng):
     assert bytes_moved(jitted.plan(x, index)) < x.nbytes / 4
 
 
+@pytest.mark.parametrize("index", [np.array([2, 9, 1]), np.int64(-10)])
+def test_a_bad_index_leaves_the_argument_as_it_was(index):
+    @thor.jit
+    def clear(x, index):
+        x[index] = 0
+
+    x = np.ones((9, 40))
+    with pytest.raises(IndexError, match="out of bounds"):
+        clear(x, index)
+    assert x.all()
+
+
 def test_one_value_for_each_row_of_zeros_fuses_with_its_reader(rng):
     def function(p, labels):
         return p - scatter(np.zeros_like(p), np.ones(len(p)), [labels], (0, INDEXED), "sum")
