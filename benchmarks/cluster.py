@@ -21,9 +21,9 @@ import thor
 from benchmarks.report import markdown
 from benchmarks.workloads import WORKLOADS
 
-OPTIONS, OPTIONS_IN_CHUNK = 32_000_000, 4_000_000
-SMALL_MEMORY = 512 * 2**20
-COLUMNS, ROWS_IN_CHUNK = 128, 2**14
+OPTIONS, OPTIONS_IN_CHUNK = 16_000_000, 2_000_000
+SMALL_MEMORY = 384 * 2**20
+COLUMNS, ROWS_IN_CHUNK = 128, 2**13
 
 
 class Race(NamedTuple):

@@ -108,6 +108,23 @@ def test_positions_are_right_in_every_chunk():
     check(function, da.from_array(X, TILES), thor.random.key(7), reference=thor.jit(function))
 
 
+def test_each_row_picks_its_own_element():
+    labels = da.arange(11, chunks=5) % 6
+    check(
+        lambda x, labels: (x[np.arange(11), labels], x[np.arange(11)[:, None], [5, 0]]), da.from_array(X, ROWS), labels
+    )
+
+
+def test_attention_and_its_gradient_split_over_the_batch():
+    def attend(x):
+        return softmax(x @ x.mT) @ x
+
+    def function(x):
+        return attend(x), thor.grad(lambda x: (attend(x) ** 2).sum())(x)
+
+    check(function, da.from_array(X[:8].reshape(4, 4, 3), (2, 4, 3)), reference=thor.jit(function))
+
+
 def test_elements_move_between_chunks():
     def function(x):
         smooth = np.zeros_like(x)
@@ -241,17 +258,18 @@ def test_a_loaded_program_takes_dask_arrays(tmp_path):
     assert_allclose(thor.load(tmp_path / "softmax.thor")(da.from_array(X, ROWS)).compute(), softmax(X))
 
 
-def test_a_mapped_file_is_not_copied(tmp_path):
+def test_mapped_files_are_not_copied(tmp_path):
     mapped = np.lib.format.open_memmap(tmp_path / "large.npy", "w+", np.float32, (4096, 1024))
     mapped[:] = 2
-    function, ones = thor.jit(lambda x, y: (x * y).sum(0)), da.broadcast_to(np.float32(1), mapped.shape, (512, 1024))
+    da.to_npy_stack(tmp_path / "stack", da.full(mapped.shape, 3, dtype=np.float32, chunks=(1024, 1024)))
+    function, stack = thor.jit(lambda x, y: (x * y).sum(0)), da.from_npy_stack(tmp_path / "stack")
     tracemalloc.start()
     try:
-        total = function(mapped, ones).compute()
+        total = function(mapped, stack).compute()
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert_array_equal(total, 2 * 4096)
+    assert_array_equal(total, 6 * 4096)
     assert peak < mapped.nbytes / 8
 
 

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose
 import thor
 from benchmarks.cluster import local_cluster, standardised_loss, times_the_limit
 
-MEMORY_LIMIT = 400 * 2**20  # A worker with Dask, NumPy and LLVM loaded takes about half.
+MEMORY_LIMIT = 320 * 2**20  # A worker with Dask, NumPy and LLVM loaded takes about half.
 
 
 @pytest.fixture(scope="module")

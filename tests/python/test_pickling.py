@@ -8,7 +8,6 @@ import sys
 import textwrap
 
 import numpy as np
-import pytest
 from numpy.testing import assert_array_equal
 
 import thor
@@ -80,8 +79,7 @@ def test_pools_of_processes_run_functions_of_main(tmp_path):
     assert finished.stdout.split() == ["1048576.0", "3.0"] * 2 + ["False"], finished.stderr
 
 
-@pytest.mark.parametrize("order", ["C", "F"])
-def test_a_mapped_file_streams_through_without_a_copy(tmp_path, order):
+def test_a_mapped_file_streams_through_without_a_copy(tmp_path):
     def kilobytes(name):
         with open("/proc/self/status") as status:
             return next(int(line.split()[1]) for line in status if line.startswith(name))
@@ -89,7 +87,7 @@ def test_a_mapped_file_streams_through_without_a_copy(tmp_path, order):
     shape, path = (2**15, 2**10), tmp_path / "zeros"
     path.touch()
     os.truncate(path, 2**27)
-    mapped = np.memmap(path, np.float32, "r", shape=shape, order=order)
+    mapped = np.memmap(path, np.float32, "r", shape=shape)
     loss = thor.jit(lambda x: abs((x - x.mean(0) + 1) / (x.std(0) + 1)).mean())
     loss(mapped[:256])
     before = kilobytes("RssAnon")

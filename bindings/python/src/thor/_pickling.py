@@ -7,14 +7,14 @@ import importlib.util
 import inspect
 import pickle
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from thor import _thor
 from thor._errors import user_frame
 
 
-def reduce(jitted: _thor.Jitted, function: Callable[..., Any], jit: Callable[..., Any]) -> Any:
+def reduce(jitted: Any, function: Callable[..., Any], jit: Callable[..., Any]) -> Any:
     """`jit` makes another like `jitted` from `function`."""
     # The protocol does not say who asks. cloudpickle sends `__main__` by value, since a worker may have another.
     asker = user_frame()[0].f_globals.get("__name__", "")
@@ -34,7 +34,7 @@ def _has_name(value: Any) -> bool:
 
 
 def _is_sent_by_value(module: str, cloudpickle: Any) -> bool:
-    packages = getattr(cloudpickle, "list_registry_pickle_by_value", tuple)()
+    packages: Iterable[str] = getattr(cloudpickle, "list_registry_pickle_by_value", tuple)()
     return any(f"{module}.".startswith(f"{package}.") for package in ("__main__", *packages))
 
 

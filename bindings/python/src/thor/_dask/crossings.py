@@ -21,7 +21,7 @@ from thor._dask.stage import Stage
 from thor._dask.unrolling import MOST_TRIPS
 from thor._dtypes import BOOL, INT64, DType
 from thor._graph import node as nodes
-from thor._graph.node import FIXED, Node
+from thor._graph.node import FIXED, INDEXED, Node
 from thor._graph.node import elementwise as op
 
 if TYPE_CHECKING:
@@ -78,6 +78,28 @@ def _contract(splitter: Splitter, node: Node) -> Node:
     left, right = (splitter.resolve(nodes.cast(operand, wide)) for operand in node.operands)
     partial = Node("contract", (left, right), node.attributes, node.shape, wide)
     return nodes.cast(splitter.reduce_across(partial, "sum"), node.dtype)
+
+
+def _gather(splitter: Splitter, node: Node) -> Node | None:
+    """An index that only counts along an axis, as in `x[np.arange(len(x)), labels]`, need not be one."""
+    (source, *indices), axes = node.operands, list(node.attributes)
+    indexed = dict(zip((axis for axis, link in enumerate(axes) if link == INDEXED), indices, strict=True))
+    for axis, index in list(indexed.items()):
+        along = _counted_axis(index) if splitter.splits[source][axis] else None
+        if along is not None and along not in axes and node.shape[along] == source.shape[axis]:
+            axes[axis] = along
+            del indexed[axis]
+    if len(indexed) == len(indices):
+        return None
+    return nodes.gather(source, list(indexed.values()), axes) if indexed else nodes.spread(source, node.shape, axes)
+
+
+def _counted_axis(index: Node) -> int | None:
+    """The axis along which `index` is 0, 1, 2 and so on, if that is all that it is."""
+    if index.op != "view":
+        return 0 if index.op == "iota" else None
+    inner = _counted_axis(index.operands[0])
+    return None if inner is None else links_of(index).operands[0][inner]
 
 
 def _scatter(splitter: Splitter, node: Node) -> Node | None:
@@ -178,6 +200,7 @@ def _landing(split: Split | None, start: int, step: int, extent: int) -> Split |
 _RULES: dict[str, Callable[[Splitter, Node], Node | None]] = {
     "reduce": _reduce,
     "contract": _contract,
+    "gather": _gather,
     "scatter": _scatter,
     "scan": _scan,
     "view": _view,

@@ -132,6 +132,6 @@ class Stage:
         return node
 
 
-def _shape(whole: Shape, labels: Labels) -> Shape:
+def _shape(whole: Shape, labels: Labels) -> tuple[extent.Size, ...]:
     pairs = zip(whole, labels, strict=True)
     return tuple(n if label is None else extent.named(tasks.extent_name(label)) for n, label in pairs)

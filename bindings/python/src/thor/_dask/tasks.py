@@ -18,7 +18,7 @@ from thor._errors import describe
 from thor._export.vocabulary import Leaf, decode_nodes
 from thor._graph import strides as layout
 from thor._graph.lowering import Lowered, Output
-from thor._graph.node import Node, Shape, Source, read
+from thor._graph.node import Node, Shape, Source, reachable, read
 
 
 class _Scalar(Source):
@@ -62,7 +62,7 @@ class BlockProgram:
         return [result if result.ndim else result[()] for result in results]
 
     def _load(self, extents: Shape, leaves: dict[str, list[Array]]) -> tuple[_thor.Program, list[tuple[str, int]]]:
-        inputs = []
+        places: dict[Source, tuple[str, int]] = {}
 
         def leaf(kind: str, shape: Shape, dtype: DType, number: int) -> Node:
             array = leaves[kind][number]
@@ -71,15 +71,17 @@ class BlockProgram:
                     f"jit: a Dask array declares a chunk to be {dtype} {shape}, but it is {describe(array)}. "
                     "Give the function that made the array, such as map_blocks, the right dtype= and chunks=."
                 )
-            inputs.append((kind, number))
-            return read(Source(array) if kind == "block" else _Scalar(array), dtype)
+            source = Source(array) if kind == "block" else _Scalar(array)
+            places[source] = kind, number
+            return read(source, dtype)
 
         entries, numbers = json.loads(self.text)
         sizes = {extent_name(label): extent for label, extent in enumerate(extents)}
         made = decode_nodes(entries, sizes, {kind: Leaf(("number",), functools.partial(leaf, kind)) for kind in leaves})
         outputs = [Output(made[k], layout.dense(made[k].shape, made[k].dtype.itemsize)) for k in numbers]
-        lowered = Lowered(made, outputs, (), on_host=self.device == "cpu")
-        return lowered.load(self.device, self.fast_math, stays=[False] * len(outputs)), inputs
+        lowered = Lowered(reachable(made[k] for k in numbers), outputs, (), on_host=self.device == "cpu")
+        program = lowered.load(self.device, self.fast_math, stays=[False] * len(outputs))
+        return program, [places[source] for source in lowered.sources]
 
 
 @functools.lru_cache(maxsize=256)

@@ -161,10 +161,8 @@ class Recording:
             _dtypes.require(value.dtype, "jit", ())
         if is_numpy_number(value):
             return value if is_static else self.trace.add_scalar(value)
-        if is_array(value) or type(value) is Spec:
+        if is_array(value) or type(value) is Spec or _foreign.is_dask_array(value):
             return self._array(value, is_static)
-        if _foreign.is_dask_array(value) and not is_static:
-            return self.trace.add_dask_array(value)
         if hasattr(type(value), "__array__") and not isinstance(value, (str, bytes)):
             raise TypeError(f"jit: cannot take a {type(value).__name__} as an argument. Convert it with np.asarray.")
         if "__cuda_array_interface__" in getattr(value, "__dict__", ()):  # Arrays are known by their type.
@@ -175,6 +173,8 @@ class Recording:
     def _array(self, value: Any, is_static: bool) -> Tensor:
         if is_static:
             raise TypeError(f"jit: an array, {describe(value)}, cannot be static. Take it out of static_argnames.")
+        if _foreign.is_dask_array(value):
+            return self.trace.add_dask_array(value)
         if type(value) is not Spec:
             return self.trace.add_array(value)
         if not self._call.allows_specs:
