@@ -30,11 +30,11 @@ NodeId chain(Graph& graph, NodeId weights, NodeId values, ContractAttrs attrs, D
   std::iota(others.begin(), others.end(), 0);
   summed.erase(summed.begin() + longest);
   shape.insert(shape.begin(), summed.begin(), summed.end());
-  for (Axes* axes : {&attrs.left_axes, &attrs.right_axes})
-    for (int& axis : *axes)
-      axis = axis >= 0          ? axis + static_cast<int>(others.size())
-             : ~axis == longest ? ~0
-                                : ~axis - (~axis > longest ? 1 : 0);
+  const auto relabelled = [&](int axis) {
+    if (axis >= 0) return axis + static_cast<int>(others.size());
+    return ~axis == longest ? ~0 : ~axis - (~axis > longest ? 1 : 0);
+  };
+  for (Axes* axes : {&attrs.left_axes, &attrs.right_axes}) std::ranges::transform(*axes, axes->begin(), relabelled);
 
   const DType wide = accumulator_of(dtype);
   NodeId sums = graph.append({Op::Chain,

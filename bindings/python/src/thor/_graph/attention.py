@@ -8,10 +8,7 @@ from collections.abc import Iterable, Sequence
 from thor import _dtypes
 from thor._graph import node as nodes
 from thor._graph.extent import typical
-from thor._graph.node import Node, Shape
-from thor._thor import Op
-
-_ELEMENTWISE = frozenset(name for name, op in Op.__members__.items() if op.value >= Op.astype.value)
+from thor._graph.node import ELEMENTWISE, Node, Shape
 
 
 def attention(scores: Node, values: Node, score_axes: Sequence[int], value_axes: Sequence[int], shape: Shape) -> Node:
@@ -54,7 +51,7 @@ def scores_behind(candidates: Iterable[Node]) -> set[Node]:
         pending = [root] if root.op == "transient" else []
         while pending:
             for node in set(pending.pop().operands) - found:
-                moves_on = node.op in _ELEMENTWISE or node.op in ("view", "reshape")
+                moves_on = node.op in ELEMENTWISE or node.op in ("view", "reshape")
                 if (moves_on or node.op == "contract") and typical(math.prod(node.shape) - math.prod(root.shape)) >= 0:
                     found.add(node)
                     pending += [node] * moves_on

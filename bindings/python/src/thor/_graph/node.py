@@ -17,7 +17,7 @@ import numpy as np
 from thor import _dtypes
 from thor._dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT32, INT64, Array, DType, is_complex
 from thor._graph.extent import Extent, refuse
-from thor._thor import GpuArray
+from thor._thor import GpuArray, Op
 
 Shape: TypeAlias = tuple[int, ...]
 Memory: TypeAlias = "Array | GpuArray"
@@ -28,6 +28,8 @@ FIXED = -1
 #: In a gather, marks a source axis that an index array selects from.
 INDEXED = -1
 
+#: The library lists them last, from the cast on.
+ELEMENTWISE = frozenset(name for name, op in Op.__members__.items() if op.value >= Op["astype"].value)
 _PREDICATES = frozenset({"equal", "not_equal", "less", "less_equal", "isnan", "isinf", "isfinite", "signbit"})
 serials = itertools.count()
 

@@ -10,9 +10,8 @@ from thor._graph import attention, lowering
 from thor._graph import node as nodes
 from thor._graph import strides as layout
 from thor._graph.extent import Extent
-from thor._graph.node import FIXED, Node, Shape
+from thor._graph.node import ELEMENTWISE, FIXED, Node, Shape
 from thor._graph.replay import between, rebuilt
-from thor._transforms.rules.elementwise import ELEMENTWISE
 
 #: The pass looks through these. Anything else is shown to it as an input.
 _SHOWN = frozenset({*ELEMENTWISE, "constant", "view", "affine_view", "reshape", "reduce", "contract"})

@@ -77,7 +77,7 @@ def _reverse(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Part]:
         factors = [given, Factor(softmax.values, softmax.value_axes)]
         of_weights = sum_of_products(factors, softmax.score_axes, scores.shape, softmax.dtype)
         # The mean of that under the weights needs no pass over the scores.
-        features = [axis for axis in given.labels if axis not in softmax.score_axes]
+        features = [axis for axis in range(len(node.shape)) if axis not in softmax.score_axes]
         mean = nodes.reshape(summed((Term(given.node) * Term(softmax.result)).node, features), softmax.rows)
         parts[0] = nodes.cast(softmax.weighted((Term(of_weights) - Term(softmax.at_scores(mean))).node), scores.dtype)
     if wanted[1]:

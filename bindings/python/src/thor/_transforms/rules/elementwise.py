@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from thor import _thor
 from thor._dtypes import FLOAT64
 from thor._graph import node as nodes
-from thor._graph.node import Node
+from thor._graph.node import ELEMENTWISE, Node
 from thor._graph.term import Term, apply, where
 from thor._transforms.batches import all_stacked
 from thor._transforms.registry import batch_rule, forward_rule, reverse_rule
@@ -206,10 +205,6 @@ def _forward_cast(node: Node, tangents: Sequence[Node]) -> Node:
 @reverse_rule("astype")
 def _reverse_cast(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node]:
     return [nodes.cast(cotangent, node.operands[0].dtype)]
-
-
-#: The graph lists them last, from the cast on.
-ELEMENTWISE = [name for name, op in _thor.Op.__members__.items() if op.value >= _thor.Op["astype"].value]
 
 
 @batch_rule(*ELEMENTWISE, "complex", "part")
