@@ -10,7 +10,7 @@ import thor
 from benchmarks.accuracy import find_fault
 from benchmarks.runners import float64_numpy
 from benchmarks.workloads import WORKLOADS
-from kernels.generator.sources import instances as listed_instances
+from generator.sources import instances as listed_instances
 from support.compare import assert_close
 from support.gpu import TARGETS, assert_compiles_without_spills, plan_for, workload_specs
 from support.templates import architecture, attention, check_exact, in_float64, operands, product, run
