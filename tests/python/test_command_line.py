@@ -58,9 +58,9 @@ def test_check_passes(device, capsys):
 @pytest.mark.parametrize(
     ("program", "complaint"),
     [
-        (lambda x: x * 2 if isinstance(x, np.ndarray) else x * 3, "values differ"),
-        (lambda x: x if isinstance(x, np.ndarray) else x[1:], r"got float32\[32, 257\]"),
-        (lambda x: x if isinstance(x, np.ndarray) else x[99], "IndexError"),
+        (lambda x: x * 2 if type(x) is np.ndarray else x * 3, "values differ"),
+        (lambda x: x if type(x) is np.ndarray else x[1:], r"got float32\[32, 257\]"),
+        (lambda x: x if type(x) is np.ndarray else x[99], "IndexError"),
     ],
 )
 def test_check_reports_a_wrong_answer_and_goes_on(monkeypatch, capsys, program, complaint):
