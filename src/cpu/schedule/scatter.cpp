@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/schedule/schedule.h"
 #include "nest/scatter_loops.h"
 #include "support/arithmetic.h"
 
@@ -12,8 +13,6 @@ using kernel::LoopId;
 using kernel::Opcode;
 using kernel::Value;
 
-/// The additions that repay waking the other threads.
-constexpr double kParallelCost = 1 << 18;
 /// A task's part of a contiguous row: whole cache lines, and enough to hide reading the index.
 constexpr Dim kSpan = 256;
 

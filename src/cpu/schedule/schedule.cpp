@@ -11,8 +11,6 @@ namespace {
 
 /// Nested reductions up to this long are written out, which lets their invariant operands stay in registers.
 constexpr Dim kLongestUnrolledReduction = 16;
-/// The additions that repay waking the other threads.
-constexpr double kParallelCost = 1 << 18;
 /// Results larger than this would leave the cache before anyone read them.
 constexpr double kStreamedBytes = 12 << 20;
 

@@ -9,6 +9,9 @@
 
 namespace thor::cpu {
 
+/// The additions that repay waking the other threads.
+inline constexpr double kParallelCost = 1 << 18;
+
 /// One kernel whose tasks are those of each section in turn.
 ScheduledKernel schedule(std::span<const kernel::Nest> sections, Isa isa, const CompileOptions& options);
 

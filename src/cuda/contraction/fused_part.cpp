@@ -6,6 +6,7 @@
 
 #include "../../../kernels/common/tiles.h"
 #include "cuda/emitter.h"
+#include "cuda/features.h"
 #include "cuda/schedule/accesses.h"
 #include "kernel/elementwise.h"
 #include "support/error.h"
@@ -23,8 +24,7 @@ constexpr int kFirstMember = 5;
 
 }  // namespace
 
-FusedPartCode::FusedPartCode(const CompileOptions& options)
-    : code({.fma = true, .float16_conversion = true, .gpu = true, .fast_math = options.fast_math}) {}
+FusedPartCode::FusedPartCode(const CompileOptions& options) : code(cuda::features(options)) {}
 
 FusedPart::FusedPart(const Nest& nest, const CompileOptions& options, const Space& space, int lane_axis, int lanes)
     : FusedPartCode(options),

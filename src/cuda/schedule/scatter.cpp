@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cuda/features.h"
 #include "cuda/schedule/layout.h"
 #include "nest/scatter_loops.h"
 #include "support/arithmetic.h"
@@ -30,7 +31,7 @@ class Scatter final : kernel::ScatterLoops {
 }  // namespace
 
 ScheduledKernel schedule_scatter(const kernel::Nest& nest, const CompileOptions& options) {
-  kernel::Builder builder({.fma = true, .float16_conversion = true, .gpu = true, .fast_math = options.fast_math});
+  kernel::Builder builder(features(options));
   kernel::Parameters parameters(builder);
   const Dim blocks = std::min(ceil_div(nest.row_count(), kUsualBlockSize), kMostBlocks);
   Scatter(builder, parameters, nest).run(blocks);

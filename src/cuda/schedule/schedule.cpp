@@ -4,6 +4,7 @@
 #include <limits>
 #include <vector>
 
+#include "cuda/features.h"
 #include "cuda/schedule/flatten_rows.h"
 #include "cuda/schedule/section.h"
 #include "cuda/schedule/split_scans.h"
@@ -36,7 +37,7 @@ ScheduledKernel build_kernel(std::span<const Nest> nests, const CompileOptions& 
   for (const Nest& nest : nests) blocks += layouts.emplace_back(choose_layout(nest, tuning, nests.size() > 1)).blocks;
   const int block_size = layouts.front().block_size;
 
-  Builder builder({.fma = true, .float16_conversion = true, .gpu = true, .fast_math = options.fast_math});
+  Builder builder(features(options));
   Parameters parameters(builder);
   SharedMemory shared(builder);
   const auto run_block = [&](Value block) {

@@ -264,6 +264,17 @@ def spread(node: Node, shape: Shape, axes: Sequence[int]) -> Node:
     return view(node, shape, tuple((0, axis, 1) if extent == shape[axis] else (0, FIXED, 0) for extent, axis in pairs))
 
 
+def permuted(node: Node, order: Sequence[int]) -> Node:
+    """Axis `k` of the result is axis `order[k]` of `node`."""
+    shape = tuple(node.shape[axis] for axis in order)
+    return spread(node, shape, [order.index(axis) for axis in range(len(order))])
+
+
+def sliced(node: Node, axis: int, start: int, length: int, step: int = 1) -> Node:
+    coordinates = tuple((start, k, step) if k == axis else (0, k, 1) for k in range(len(node.shape)))
+    return view(node, with_extent(node.shape, axis, length), coordinates)
+
+
 def regrouping(source: Shape, shape: Shape) -> Coordinates | None:
     """A reshape as a view, if it only adds and drops axes of extent one."""
     kept = [axis for axis, extent in enumerate(shape) if extent != 1]

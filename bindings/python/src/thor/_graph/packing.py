@@ -51,15 +51,10 @@ def _packed(weight: Node, axes: list[int]) -> Node:
     # A narrow float is packed again as it is widened, which is quick only from whole panels.
     if columns < width or (weight.dtype.itemsize < 4 and columns % width):
         return weight
-    ordered = _transposed(weight, axes)
+    ordered = nodes.permuted(weight, axes)
     depth, panels = math.prod(ordered.shape[:-1]), -(-columns // width)
     margin = nodes.constant(0, weight.dtype, (depth, panels * width - columns))
     matrix = nodes.concat([nodes.reshape(ordered, (depth, columns)), margin], 1)
-    memory = stored(_transposed(nodes.reshape(matrix, (depth, panels, width)), (1, 0, 2)))
-    matrix = nodes.reshape(_transposed(memory, (1, 0, 2)), (*ordered.shape[:-1], panels * width))
+    memory = stored(nodes.permuted(nodes.reshape(matrix, (depth, panels, width)), (1, 0, 2)))
+    matrix = nodes.reshape(nodes.permuted(memory, (1, 0, 2)), (*ordered.shape[:-1], panels * width))
     return nodes.view(matrix, weight.shape, tuple((0, axis, 1) for axis in axes))
-
-
-def _transposed(node: Node, axes: Sequence[int]) -> Node:
-    shape = tuple(node.shape[axis] for axis in axes)
-    return nodes.spread(node, shape, [axes.index(axis) for axis in range(len(axes))])

@@ -45,25 +45,15 @@ def summed(node: Node, axes: Sequence[int]) -> Node:
     return nodes.cast(nodes.reduce(widened(node), "sum", tuple(axes)), node.dtype) if axes else node
 
 
-def permuted(node: Node, order: Sequence[int]) -> Node:
-    """Axis `k` of the result is axis `order[k]` of `node`."""
-    shape = tuple(node.shape[axis] for axis in order)
-    return nodes.spread(node, shape, [order.index(axis) for axis in range(len(order))])
-
-
 def moved(node: Node, source: int, destination: int) -> Node:
     order = [axis for axis in range(len(node.shape)) if axis != source]
     order.insert(destination, source)
-    return permuted(node, order)
-
-
-def sliced(node: Node, axis: int, start: int, length: int, step: int = 1) -> Node:
-    coordinates = tuple((start, k, step) if k == axis else (0, k, 1) for k in range(len(node.shape)))
-    return nodes.view(node, nodes.with_extent(node.shape, axis, length), coordinates)
+    return nodes.permuted(node, order)
 
 
 def flipped(node: Node, axis: int) -> Node:
-    return sliced(node, axis, node.shape[axis] - 1, node.shape[axis], -1) if node.shape[axis] not in (0, 1) else node
+    length = node.shape[axis]
+    return nodes.sliced(node, axis, length - 1, length, -1) if length not in (0, 1) else node
 
 
 def padded(node: Node, axis: int, before: int, after: int, fill: float = 0) -> Node:
@@ -73,7 +63,7 @@ def padded(node: Node, axis: int, before: int, after: int, fill: float = 0) -> N
 
 def shifted(node: Node, axis: int, distance: int, fill: float) -> Node:
     """Moves the elements towards the end of `axis`, by no more than its length."""
-    return padded(sliced(node, axis, 0, node.shape[axis] - distance), axis, distance, 0, fill)
+    return padded(nodes.sliced(node, axis, 0, node.shape[axis] - distance), axis, distance, 0, fill)
 
 
 def positions(shape: Shape, axis: int) -> Node:

@@ -15,7 +15,7 @@ from thor._graph.node import Node, Shape
 from thor._graph.term import Term, where
 from thor._transforms.cotangents import Placed
 from thor._transforms.sums import factored_sum
-from thor._transforms.terms import flipped, padded, permuted, positions, sliced, summed
+from thor._transforms.terms import flipped, padded, positions, summed
 
 
 def transposed_view(
@@ -60,7 +60,7 @@ def _separated(node: Node, axes: Sequence[int]) -> Node:
 def _merged(node: Node, axis: int, first: int, second: int) -> Node:
     """Adds element `(i, j)` of `axis` and the next into `(i * first + j * second) / gcd(first, second)` of one axis."""
     if first < second:
-        node = permuted(node, [*range(axis), axis + 1, axis, *range(axis + 2, len(node.shape))])
+        node = nodes.permuted(node, [*range(axis), axis + 1, axis, *range(axis + 2, len(node.shape))])
     period, gap = (step // math.gcd(first, second) for step in (max(first, second), min(first, second)))
     before, (count, size), after = node.shape[:axis], node.shape[axis : axis + 2], node.shape[axis + 2 :]
     span = (size - 1) * gap + 1
@@ -74,7 +74,7 @@ def _merged(node: Node, axis: int, first: int, second: int) -> Node:
     node = padded(node, axis + 1, 0, periods * period - span)
     node = _overlapped(nodes.reshape(node, (*before, count, periods, period, *after)), axis)
     whole = nodes.reshape(node, (*before, (count + periods - 1) * period, *after))
-    return sliced(whole, axis, 0, (count - 1) * period + span)
+    return nodes.sliced(whole, axis, 0, (count - 1) * period + span)
 
 
 def _overlapped(node: Node, axis: int) -> Node:

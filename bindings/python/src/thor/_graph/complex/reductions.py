@@ -13,11 +13,6 @@ from thor._graph.node import elementwise as op
 from thor._graph.term import Term, is_nan, join, split, where
 
 
-def _sliced(node: Node, axis: int, start: int, length: int) -> Node:
-    coordinates = tuple((start if k == axis else 0, k, 1) for k in range(len(node.shape)))
-    return nodes.view(node, nodes.with_extent(node.shape, axis, length), coordinates)
-
-
 def _product(node: Node, axis: int) -> Node:
     """Multiplies one half by the other until one element is left along `axis`."""
     if node.shape[axis] == 0:
@@ -26,8 +21,8 @@ def _product(node: Node, axis: int) -> Node:
     while (length := node.shape[axis]) > 1:
         half = length // 2
         if length % 2:
-            left_over.append(_sliced(node, axis, length - 1, 1))
-        node = op("multiply", _sliced(node, axis, 0, half), _sliced(node, axis, half, half))
+            left_over.append(nodes.sliced(node, axis, length - 1, 1))
+        node = op("multiply", nodes.sliced(node, axis, 0, half), nodes.sliced(node, axis, half, half))
     return functools.reduce(functools.partial(op, "multiply"), left_over, node)
 
 
@@ -64,8 +59,8 @@ def scan(node: Node, kind: str, axis: int) -> Node:
     combine = {"prod": "multiply", "max": "maximum", "min": "minimum"}[kind]
     length, reach = node.shape[axis], 1
     while reach < length:  # Each element combines the `reach` that end at it.
-        earlier, later = (_sliced(node, axis, start, length - reach) for start in (0, reach))
-        node = nodes.concat([_sliced(node, axis, 0, reach), op(combine, earlier, later)], axis)
+        earlier, later = (nodes.sliced(node, axis, start, length - reach) for start in (0, reach))
+        node = nodes.concat([nodes.sliced(node, axis, 0, reach), op(combine, earlier, later)], axis)
         reach *= 2
     return node
 

@@ -11,7 +11,7 @@ from thor._graph.term import Term, where
 from thor._transforms.cotangents import Part, Scattered
 from thor._transforms.registry import batch_rule, forward_rule, reverse_rule
 from thor._transforms.rules.indexing import along
-from thor._transforms.terms import flipped, multiplied, permuted, positions, shifted, summed, widened
+from thor._transforms.terms import flipped, multiplied, positions, shifted, summed, widened
 
 
 def _kept(node: Node) -> list[int]:
@@ -29,7 +29,7 @@ def _products_before(x: Node, axis: int) -> Node:
 
 def _products_of_others(node: Node) -> Node:
     order = [*_kept(node), *node.attributes[1]]
-    grouped, last = permuted(node.operands[0], order), len(node.shape)
+    grouped, last = nodes.permuted(node.operands[0], order), len(node.shape)
     rows = nodes.reshape(grouped, (*node.shape, math.prod(grouped.shape[last:])))
     others = multiplied(_products_before(rows, last), flipped(_products_before(flipped(rows, last), last), last))
     return nodes.spread(nodes.reshape(others, grouped.shape), node.operands[0].shape, order)

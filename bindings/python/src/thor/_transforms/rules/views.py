@@ -10,7 +10,7 @@ from thor._graph.replay import rebuilt
 from thor._transforms.batches import all_stacked
 from thor._transforms.cotangents import Part
 from thor._transforms.registry import batch_rule, forward_rule, reverse_rule
-from thor._transforms.terms import or_zeros, sliced
+from thor._transforms.terms import or_zeros
 from thor._transforms.view_transpose import transposed_view
 
 
@@ -58,7 +58,7 @@ def _reverse_concat(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list
     axis, start = node.attributes, 0
     parts: list[Part] = []
     for piece in node.operands:
-        parts.append(sliced(cotangent, axis, start, piece.shape[axis]))
+        parts.append(nodes.sliced(cotangent, axis, start, piece.shape[axis]))
         start += piece.shape[axis]
     return parts
 
