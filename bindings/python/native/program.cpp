@@ -52,7 +52,13 @@ class HostProgram final : public Program {
 nb::list run_on_arrays(const Program& program, const nb::list& arrays) {
   Call call;
   Words unused(call.arena());
-  for (const nb::handle array : arrays) ensure(call.try_add_array(array, unused), "a program takes only arrays");
+  for (const nb::handle array : arrays) {
+    if (PyArray_Check(array.ptr()) || as_gpu_array(array) != nullptr) {
+      call.add_array(nb::borrow(array));
+    } else {
+      ensure(call.try_add_array(array, unused), "a program takes only arrays");
+    }
+  }
   std::vector<size_t> sources(arrays.size());
   std::iota(sources.begin(), sources.end(), 0);
   program.run(call, sources);
