@@ -116,7 +116,7 @@ struct CallAttrs {
   std::vector<std::shared_ptr<const Graph>> bodies;
   std::shared_ptr<const HostFunction> function;
   std::vector<TensorType> results;
-  std::optional<Dim> trips;  ///< Of a loop that needs no condition.
+  std::optional<Dim> trips;  ///< Of a loop that needs no condition; negative if they count down.
   bool operator==(const CallAttrs&) const = default;
 };
 
