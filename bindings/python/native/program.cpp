@@ -53,7 +53,7 @@ nb::list run_on_arrays(const Program& program, const nb::list& arrays) {
   Call call;
   Words unused(call.arena());
   for (const nb::handle array : arrays) {
-    if (PyArray_Check(array.ptr()) || as_gpu_array(array) != nullptr) {
+    if (PyArray_Check(array.ptr()) || nb::isinstance<GpuArray>(array)) {
       call.add_array(nb::borrow(array));
     } else {
       ensure(call.try_add_array(array, unused), "a program takes only arrays");
