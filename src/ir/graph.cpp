@@ -73,6 +73,8 @@ const TensorType& Graph::type_of(NodeId id) const {
 }
 
 NodeId Graph::append(Node node) {
+  if (!node.origin) node.origin = origin_;
+
   check_shape(info(node.op).name, node.type);
   if (node.op == Op::Input) inputs_.push_back(size());
   nodes_.push_back(std::move(node));

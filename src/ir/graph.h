@@ -129,11 +129,19 @@ using Attrs =
     std::variant<std::monostate, InputAttrs, Scalar, ViewAttrs, ConcatAttrs, UpdateAttrs, GatherAttrs, ScatterAttrs,
                  ReduceAttrs, ScanAttrs, SortAttrs, ContractAttrs, ConvolveAttrs, CallAttrs, ResultAttrs>;
 
+/// The front end's number for the source line that a node comes from. It is only shown, so it never makes nodes differ.
+struct Origin {
+  int32_t line = -1;
+  explicit operator bool() const { return line >= 0; }
+  bool operator==(const Origin& /*other*/) const { return true; }
+};
+
 struct Node {
   Op op = Op::Constant;
   TensorType type;
   std::vector<NodeId> operands;
-  Attrs attrs;
+    Attrs attrs;
+  Origin origin;
 
   template <typename T>
   const T& as() const {
@@ -200,6 +208,9 @@ class Graph {
   NodeId append(Node node);
   void append(Output output) { outputs_.push_back(std::move(output)); }
 
+    /// Nodes that are appended from now on get `origin`, unless they have their own.
+  void set_origin(Origin origin) { origin_ = origin; }
+
   const Node& operator[](NodeId id) const { return nodes_[id]; }
   const TensorType& type_of(NodeId id) const;  ///< Unlike `[]`, it checks the id.
   NodeId size() const { return static_cast<NodeId>(nodes_.size()); }
@@ -209,7 +220,9 @@ class Graph {
  private:
   std::vector<Node> nodes_;
   std::vector<NodeId> inputs_;
-  std::vector<Output> outputs_;
+    std::vector<Output> outputs_;
+  Origin origin_;
+
 };
 
 }  // namespace thor
