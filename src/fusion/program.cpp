@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <iterator>
-#include <limits>
 #include <map>
 #include <ranges>
 #include <utility>
 
+#include "fusion/buffer_assignment.h"
 #include "fusion/in_place.h"
 #include "fusion/lineage.h"
 #include "fusion/lower.h"
@@ -21,11 +21,6 @@ namespace thor {
 namespace {
 
 using kernel::Nest;
-using Role = PlannedBuffer::Role;
-
-// Higher groups run earlier, so these two come before the first and after the last.
-constexpr GroupId kUnused = std::numeric_limits<GroupId>::max();
-constexpr GroupId kKept = kNoGroup;
 
 std::string operation_name(const Node& node) {
   if (node.op == Op::Reduce) return to_string(node.as<ReduceAttrs>().kind);
@@ -71,29 +66,7 @@ std::vector<Nest> sections_of(const Nest& nest) {
 
 class ProgramLowering {
  public:
-  ProgramLowering(const Graph& graph, const Fusion& fusion)
-      : graph_(graph),
-        fusion_(fusion),
-        inputs_(graph.size()),
-        stored_(graph.size()),
-        homes_(find_homes(graph, fusion)) {
-    for (const NodeId id : graph.inputs()) {
-      const InputAttrs& attrs = graph[id].as<InputAttrs>();
-      inputs_[id] = {add_buffer(Role::Input, attrs.position, graph[id].type), attrs.strides,
-                     attrs.passing == Passing::AlignedPointer};
-    }
-    for (const Output& output : graph.outputs()) {
-      const auto position = static_cast<int64_t>(destinations_.size());
-      destinations_.push_back(output.overwrites ? inputs_[graph.inputs()[*output.overwrites]]
-                                                : Placement{add_buffer(Role::Output, position, graph[output.node].type),
-                                                            output.strides, true});
-      if (is_unchanged(graph_, output)) continue;
-      first_output_.emplace(output.node, position);
-      if (!output.overwrites) continue;
-      const GroupId reader = fusion.last_reader[graph.inputs()[*output.overwrites]];
-      last_use_[destinations_.back().buffer] = reader == kNoGroup ? kUnused : reader;
-    }
-  }
+  ProgramLowering(const Graph& graph, const Fusion& fusion) : graph_(graph), fusion_(fusion), buffers_(graph, fusion) {}
 
   LoweredProgram run() && {
     for (auto id = static_cast<GroupId>(fusion_.groups.size()) - 1; id >= 0; --id) {
@@ -109,90 +82,35 @@ class ProgramLowering {
       } else {
         add_contraction(id, graph_[*group.anchor]);
       }
-      release(id);
+      buffers_.release(id);
     }
-    for (size_t position = 0; position < destinations_.size(); ++position)
+    for (size_t position = 0; position < graph_.outputs().size(); ++position)
       if (const Output& output = graph_.outputs()[position]; !is_unchanged(graph_, output))
-        add_copy(graph_[output.node].type, stored_[output.node], destinations_[position]);
+        add_copy(graph_[output.node].type, stored(output.node), buffers_.destination(position));
+    program_.buffers = buffers_.buffers();
     return std::move(program_);
   }
 
  private:
-  BufferId add_buffer(Role role, int64_t place, TensorType type) {
-    program_.buffers.push_back({role, place, std::move(type)});
-    last_use_.push_back(role == Role::Output ? kUnused : kKept);
-    return static_cast<BufferId>(program_.buffers.size()) - 1;
-  }
-
-  Placement temporary(NodeId node, const Axes& order) {
-    return {add_buffer(Role::Temporary, 0, graph_[node].type), dense_strides(graph_[node].type.shape, order), true,
-            graph_[node].op == Op::Reduce};
-  }
-
-  /// In the order of the output that it will be copied to, if there is one.
-  Placement temporary(NodeId node) {
-    const std::optional<size_t> home = homes_[node];
-    return temporary(node, home ? memory_order(destinations_[*home].strides) : fusion_.layouts[node].order());
-  }
-
-  const Placement& placement_of(NodeId node) const {
-    return is_in_memory(graph_[node]) ? inputs_[node] : stored_[node];
-  }
-
-  /// A buffer that `node` would best lie in, and that nothing reads after group `id`.
-  std::optional<Placement> vacancy_for(NodeId node, GroupId id) const {
-    const auto is_vacated = [&](const Placement& place) { return last_use_[place.buffer] >= id; };
-    if (const auto home = homes_[node]; home && is_vacated(destinations_[*home])) return destinations_[*home];
-    const std::optional<NodeId> base = base_of(graph_, fusion_, node);
-    if (!base || !is_vacated(placement_of(*base))) return std::nullopt;
-    // An output must be safe from the copies at the end.
-    const Role role = program_.buffers[placement_of(*base).buffer].role;
-    const bool is_ours = role == Role::Temporary || (role == Role::Input && !first_output_.contains(node));
-    return is_ours ? std::optional(placement_of(*base)) : std::nullopt;
-  }
-
-  /// Places what group `id` stores. Returns the nodes that took a vacancy, which the group itself may still read.
-  std::vector<NodeId> place(GroupId id) {
-    std::vector<NodeId> tenants;
-    for (const StoredNode& stored : fusion_.groups[id].stored) {
-      const std::optional<Placement> vacancy = vacancy_for(stored.node, id);
-      stored_[stored.node] = vacancy ? *vacancy : temporary(stored.node);
-      last_use_[stored_[stored.node].buffer] = kKept;
-      if (vacancy) tenants.push_back(stored.node);
-    }
-    return tenants;
-  }
-
-  void evict(NodeId tenant, GroupId id) {
-    last_use_[stored_[tenant].buffer] = id;
-    stored_[tenant] = temporary(tenant);
-  }
-
-  /// Lets later kernels take the buffers of what group `id` stores, once it has been read.
-  void release(GroupId id) {
-    for (const StoredNode& stored : fusion_.groups[id].stored)
-      if (!first_output_.contains(stored.node))
-        last_use_[stored_[stored.node].buffer] = fusion_.last_reader[stored.node];
-  }
-
-  Nest lower_group(GroupId id) const { return lower(graph_, fusion_, id, inputs_, stored_); }
+  const Placement& stored(NodeId id) const { return buffers_.stored()[id]; }
+  Nest lower_group(GroupId id) const { return lower(graph_, fusion_, id, buffers_.inputs(), buffers_.stored()); }
 
   void add_loops(GroupId id) {
-    std::vector<NodeId> tenants = place(id);
+    std::vector<NodeId> tenants = buffers_.place(id);
     while (true) {
       const Nest nest = lower_group(id);
       std::vector<Nest> sections = sections_of(nest);
       std::vector<NodeId> clashing;
       std::ranges::copy_if(tenants, std::back_inserter(clashing), [&](NodeId node) {
-        return !can_update_in_place(nest, stored_[node].buffer) && !can_update_in_place(sections, stored_[node].buffer);
+        return !can_update_in_place(nest, stored(node).buffer) && !can_update_in_place(sections, stored(node).buffer);
       });
       const auto is_large = [&](NodeId node) {
-        return !is_small_part(count_stored(sections, stored_[node].buffer), graph_[node].type);
+        return !is_small_part(count_stored(sections, stored(node).buffer), graph_[node].type);
       };
       const auto large = std::ranges::find_if(clashing, is_large);
       if (large == clashing.end())
         return add_staged(std::move(sections), clashing, describe(graph_, fusion_.groups[id]));
-      evict(*large, id);
+      buffers_.evict(*large, id);
       std::erase(tenants, *large);
     }
   }
@@ -201,9 +119,8 @@ class ProgramLowering {
   void add_staged(std::vector<Nest> sections, const std::vector<NodeId>& clashing, PlannedKernel description) {
     std::vector<Nest> moves;
     for (const NodeId node : clashing) {
-      const BufferId buffer = stored_[node].buffer;
-      const BufferId staging =
-          add_buffer(Role::Temporary, 0, {graph_[node].type.dtype, {count_stored(sections, buffer)}});
+      const BufferId buffer = stored(node).buffer;
+      const BufferId staging = buffers_.add_temporary({graph_[node].type.dtype, {count_stored(sections, buffer)}});
       std::ranges::move(stage_stores(sections, buffer, staging), std::back_inserter(moves));
       description.boundary = "an update reads other elements of the slice that it replaces";
     }
@@ -212,10 +129,10 @@ class ProgramLowering {
   }
 
   void add_scatter(GroupId id, NodeId node) {
-    stored_[node] = {.strides = row_major_strides(graph_[node].type.shape)};
+    buffers_.place_nowhere(node);
     const Nest unplaced = lower_group(id);
-    if (!place(id).empty() && loads_from(unplaced, stored_[node].buffer)) evict(node, id);
-    add_copy(graph_[node].type, placement_of(graph_[node].operands[0]), stored_[node]);
+    if (!buffers_.place(id).empty() && loads_from(unplaced, stored(node).buffer)) buffers_.evict(node, id);
+    add_copy(graph_[node].type, buffers_.placement_of(graph_[node].operands[0]), stored(node));
     add_kernel({merge_loops(split_divided_loops(merge_loops(lower_group(id))))}, describe(graph_, fusion_.groups[id]),
                graph_[node]);
   }
@@ -227,42 +144,23 @@ class ProgramLowering {
 
   void add_kernel(std::vector<Nest> sections, PlannedKernel description, const Node& anchor = {}) {
     if (sections.empty()) return;
-    count_traffic(sections, program_.buffers, description);
+    count_traffic(sections, buffers_.buffers(), description);
     program_.kernels.push_back({std::move(sections), std::move(description), anchor});
   }
 
   void add_contraction(GroupId id, const Node& node) {
-    const std::vector<NodeId> tenants = place(id);
+    const std::vector<NodeId> tenants = buffers_.place(id);
     Nest nest = lower_group(id);
     bool moved = false;
     for (const NodeId tenant : tenants) {
-      if (can_update_in_place(nest, stored_[tenant].buffer)) continue;
-      evict(tenant, id);
+      if (can_update_in_place(nest, stored(tenant).buffer)) continue;
+      buffers_.evict(tenant, id);
       moved = true;
     }
     const Nest merged = merge_loops(moved ? lower_group(id) : std::move(nest));
     const Nest split = merge_loops(split_divided_loops(merged));
     const bool splits_keys = node.op != Op::Contract && !kernel::find_attention(split);
     add_kernel({splits_keys ? merged : split}, describe(graph_, fusion_.groups[id]), node);
-  }
-
-  /// Places what a kernel that fuses nothing writes, which may overlap none of its operands.
-  void place_apart(NodeId id) {
-    const auto position = first_output_.find(id);
-    const bool is_fresh_output = position != first_output_.end() && !graph_.outputs()[position->second].overwrites;
-    stored_[id] = is_fresh_output ? destinations_[position->second] : temporary(id, fusion_.layouts[id].order());
-  }
-
-  /// Whether the call that is group `id` can keep a result where one of its operands lies.
-  bool can_take_over(const StoredArray& operand, const std::vector<StoredArray>& arrays, NodeId result,
-                     GroupId id) const {
-    if (operand.buffer < 0 || last_use_[operand.buffer] < id || !operand.aligned ||
-        operand.strides != row_major_strides(operand.type.shape) ||
-        std::ranges::count(arrays, operand.buffer, &StoredArray::buffer) > 1)
-      return false;
-    const auto position = first_output_.find(result);
-    if (position != first_output_.end()) return destinations_[position->second].buffer == operand.buffer;
-    return program_.buffers[operand.buffer].role != Role::Output;
   }
 
   void add_call(GroupId id, NodeId call) {
@@ -281,33 +179,29 @@ class ProgramLowering {
       const bool in_memory = is_passed_in_memory(graph_, node, k);
       add_array(graph_[operand].type);
       if (in_memory && !is_in_memory(graph_[operand])) {
-        locate(arrays.back(), stored_[operand], description.reads);
+        locate(arrays.back(), stored(operand), description.reads);
       } else if (graph_[operand].op == Op::Input) {
-        locate(arrays.back(), inputs_[operand], description.reads);
+        locate(arrays.back(), buffers_.inputs()[operand], description.reads);
       }
     }
     for (const TensorType& type : node.as<CallAttrs>().results) add_array(type);
-    for (const StoredNode& stored : fusion_.groups[id].stored) {
-      const NodeId result = stored.node;
+    for (const StoredNode& entry : fusion_.groups[id].stored) {
+      const NodeId result = entry.node;
       const size_t position = graph_[result].as<ResultAttrs>().position;
       const std::optional<size_t> origin = origin_of(graph_, node, position);
-      if (origin && can_take_over(arrays[*origin], arrays, result, id)) {
-        stored_[result] = {arrays[*origin].buffer, arrays[*origin].strides, true};
-        last_use_[stored_[result].buffer] = kKept;
-      } else {
-        place_apart(result);
-      }
-      locate(arrays[node.operands.size() + position], stored_[result], description.writes);
+      const bool is_unshared = origin && std::ranges::count(arrays, arrays[*origin].buffer, &StoredArray::buffer) == 1;
+      if (!is_unshared || !buffers_.take_over(result, arrays[*origin], id)) buffers_.place_apart(result);
+      locate(arrays[node.operands.size() + position], stored(result), description.writes);
     }
     program_.kernels.push_back({{}, std::move(description), node, std::move(arrays)});
   }
 
   void add_prebuilt(NodeId id, PlannedKernel description) {
-    place_apart(id);
+    buffers_.place_apart(id);
     const Node& node = graph_[id];
     std::vector<StoredArray> arrays;
     const auto add_array = [&](NodeId array, std::vector<BufferId>& ids) {
-      const Placement& place = placement_of(array);
+      const Placement& place = buffers_.placement_of(array);
       arrays.push_back({place.buffer, graph_[array].type, place.strides, place.aligned});
       ids.push_back(place.buffer);
       description.bytes_moved += graph_[array].type.bytes();
@@ -323,12 +217,7 @@ class ProgramLowering {
 
   const Graph& graph_;
   const Fusion& fusion_;
-  std::vector<Placement> inputs_;
-  std::vector<Placement> stored_;
-  std::vector<Placement> destinations_;  // Of each output.
-  std::vector<std::optional<size_t>> homes_;
-  std::vector<GroupId> last_use_;  // For each buffer, the last group that needs what it holds now.
-  std::map<NodeId, int64_t> first_output_;
+  BufferAssignment buffers_;
   LoweredProgram program_;
 };
 
