@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "runtime/fork_guard.h"
+#include "runtime/poison.h"
 #include "runtime/sharing.h"
 #include "runtime/system.h"
 
@@ -39,10 +40,15 @@ void* allocate_small(size_t bytes) {
   if (start == nullptr) throw std::bad_alloc();
   const size_t shift = kAlignment - past_boundary(start, kAlignment);
   start[shift - 1] = static_cast<uint8_t>(shift);
+  poison(start, bytes + kAlignment);
+  unpoison(start + shift, bytes);
   return start + shift;
 }
 
-void release_small(uint8_t* memory) { std::free(memory - memory[-1]); }
+void release_small(uint8_t* memory) {
+  unpoison(memory - 1, 1);
+  std::free(memory - memory[-1]);
+}
 
 struct Block {
   uint8_t* start = nullptr;
@@ -71,6 +77,11 @@ uint8_t* map_block(size_t bytes) {
   return start + head;
 }
 
+void unmap_block(Block block) {
+  unpoison(block.start, block.bytes);
+  munmap(block.start, block.bytes);
+}
+
 class BlockPool {
  public:
   BlockPool() : limit_(std::min(kMaxIdleBytes, static_cast<size_t>(usable_memory()) / 8)) {
@@ -95,9 +106,10 @@ class BlockPool {
 
   void give(Block block) noexcept {
     if (block.bytes > limit_) {
-      munmap(block.start, block.bytes);
+      unmap_block(block);
       return;
     }
+    poison(block.start, block.bytes);
     const std::scoped_lock lock(mutex_);
     if (idle_.size() == kMaxIdleBlocks) drop_oldest();
     idle_.push_back(block);
@@ -118,7 +130,7 @@ class BlockPool {
 
  private:
   void drop_oldest() {
-    munmap(idle_.front().start, idle_.front().bytes);
+    unmap_block(idle_.front());
     idle_bytes_ -= idle_.front().bytes;
     idle_.erase(idle_.begin());
   }
@@ -146,6 +158,7 @@ void prefault(const std::stop_token& stop, const std::vector<size_t>& sizes) {
       if (bytes > room || stop.stop_requested()) continue;
       room -= bytes;
       blocks.push_back({.start = pool().take(bytes), .bytes = bytes});
+      unpoison(blocks.back().start, size);
       for (size_t at = 0; at < size && !stop.stop_requested(); at += kAliasPeriod) blocks.back().start[at] = 0;
     }
   } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the real allocation will report it.
@@ -160,7 +173,11 @@ void* allocate_host(size_t bytes) {
   if (bytes > kLargestRequest) throw std::bad_alloc();
   static std::atomic<size_t> next_offset{0};
   const ForkGuard no_fork;
-  return pool().take(block_size(bytes)) + next_offset.fetch_add(kStagger, std::memory_order_relaxed) % kAliasPeriod;
+  uint8_t* const block = pool().take(block_size(bytes));
+  uint8_t* const memory = block + next_offset.fetch_add(kStagger, std::memory_order_relaxed) % kAliasPeriod;
+  poison(block, block_size(bytes));
+  unpoison(memory, bytes);
+  return memory;
 }
 
 void release_host(void* memory, size_t bytes) noexcept {
