@@ -39,7 +39,14 @@ def _thor(device: str = "cpu") -> Runner:
     import thor
 
     adopt = _unchanged if device == "cpu" else functools.partial(thor.asarray, device=device)
-    return Runner(thor.__version__, _namespace(thor, conv=thor.nn.conv, grad=thor.grad), compile=thor.jit, adopt=adopt)
+    xp = _namespace(
+        thor,
+        conv=thor.nn.conv,
+        depthwise_conv=lambda x, weight: thor.nn.conv(x, weight, padding=1, groups=x.shape[1]),
+        grad=thor.grad,
+        max_pool=thor.nn.max_pool,
+    )
+    return Runner(thor.__version__, xp, compile=thor.jit, adopt=adopt)
 
 
 def _numpy_conv(x: Any, weight: Any, bias: None, stride: int, padding: int) -> Any:
@@ -48,10 +55,21 @@ def _numpy_conv(x: Any, weight: Any, bias: None, stride: int, padding: int) -> A
     return np.einsum("nchwij,fcij->nfhw", windows, weight, optimize=True)
 
 
+def _numpy_depthwise_conv(x: Any, weight: Any) -> Any:
+    padded, (height, width) = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)]), x.shape[2:]
+    return sum(padded[..., i : i + height, j : j + width] * weight[:, :, i, j, None] for i, j in np.ndindex(3, 3))
+
+
+def _numpy_max_pool(x: Any, size: int, stride: int) -> Any:
+    windows = np.lib.stride_tricks.sliding_window_view(x, (size, size), (2, 3))[:, :, ::stride, ::stride]
+    return functools.reduce(np.maximum, (windows[..., i, j] for i, j in np.ndindex(size, size)))
+
+
 def _numpy() -> Runner:
     from scipy.special import erf
 
-    return Runner(np.__version__, _namespace(np, conv=_numpy_conv, erf=erf))
+    xp = _namespace(np, conv=_numpy_conv, depthwise_conv=_numpy_depthwise_conv, erf=erf, max_pool=_numpy_max_pool)
+    return Runner(np.__version__, xp)
 
 
 def _in_float64(runner: Runner) -> Runner:
@@ -87,7 +105,10 @@ def _torch(device: str = "cpu") -> Runner:
         causal_attention=causal_attention,
         conv=torch.nn.functional.conv2d,
         cumulative_sum=lambda x, axis: torch.cumsum(x, axis),
-        max=lambda x, axis, keepdims: torch.amax(x, axis, keepdims),
+        depthwise_conv=lambda x, weight: torch.nn.functional.conv2d(x, weight, padding=1, groups=x.shape[1]),
+        max=lambda x, axis, keepdims=False: torch.amax(x, axis, keepdims),
+        max_pool=torch.nn.functional.max_pool2d,
+        min=lambda x, axis: torch.amin(x, axis),
         permute_dims=torch.permute,
         take_along_axis=lambda x, indices, axis: torch.gather(x, axis, indices),
     )
@@ -119,7 +140,15 @@ def _jax(device: str = "cpu") -> Runner:
         for result in results if isinstance(results, tuple) else (results,):
             result.block_until_ready()
 
-    xp = _namespace(jax.numpy, erf=jax.scipy.special.erf, grad=jax.grad)
+    def depthwise_conv(x: Any, weight: Any) -> Any:
+        return jax.lax.conv_general_dilated(x, weight, (1, 1), "SAME", feature_group_count=x.shape[1])
+
+    def max_pool(x: Any, size: int, stride: int) -> Any:
+        return jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 1, size, size), (1, 1, stride, stride), "VALID")
+
+    xp = _namespace(
+        jax.numpy, depthwise_conv=depthwise_conv, erf=jax.scipy.special.erf, grad=jax.grad, max_pool=max_pool
+    )
     return Runner(jax.__version__, xp, compile=jax.jit, adopt=jax.numpy.array, wait=wait)
 
 

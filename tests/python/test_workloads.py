@@ -5,7 +5,9 @@ import pytest
 
 import thor
 from benchmarks.accuracy import as_arrays, find_fault
-from benchmarks.runners import float64_numpy
+from benchmarks.fields import FIELDS
+from benchmarks.runners import RUNNERS, float64_numpy
+from benchmarks.sizes import SIZES, sized_inputs
 from benchmarks.workloads import WORKLOADS, row_softmax
 from support.compare import assert_close, assert_same
 from support.gpu import is_emulated
@@ -24,6 +26,14 @@ def test_workload_is_right_and_within_its_kernel_budget(device, name):
     dtypes = [RESULT_DTYPES.get(name, inputs[0].dtype.name)] * len(exact)
     assert find_fault(as_arrays(function(*inputs)), exact, dtypes) == ""
     assert len(function.plan(*inputs, target="cpu").kernels) <= workload.kernels
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_workload_from_another_field_is_right(name):
+    function, inputs, reference = FIELDS[name].fn, sized_inputs(name, SIZES["small"]), float64_numpy()
+    exact = as_arrays(function(reference.xp, *map(reference.adopt, inputs)))
+    dtypes = [result.dtype.name for result in as_arrays(function(RUNNERS["numpy"]().xp, *inputs))]
+    assert find_fault(as_arrays(RUNNERS["thor"]().prepare(function)(*inputs)), exact, dtypes) == ""
 
 
 def test_softmax_over_200_shapes_needs_at_most_12_cpu_kernels(rng):
