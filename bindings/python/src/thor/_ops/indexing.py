@@ -15,13 +15,13 @@ from thor._array.dispatch import implements
 from thor._array.stand_in import resolve
 from thor._array.steps import Pick
 from thor._array.tensor import Tensor
+from thor._bytecode import augmented_subscripts
 from thor._dtypes import BOOL, INT64, is_float, is_integer
 from thor._errors import describe, listing, user_frame
 from thor._graph import node as nodes
 from thor._graph.extent import Extent, positions_of, typical
 from thor._graph.node import FIXED, INDEXED, Node, Shape
 from thor._ops import masks
-from thor._tracing.bytecode import augmented_subscripts
 
 
 @dataclasses.dataclass

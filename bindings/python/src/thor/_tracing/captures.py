@@ -12,10 +12,10 @@ from thor._array import memory
 from thor._array.stand_in import StandIn, original
 from thor._array.tensor import Tensor
 from thor._array.weak_float import WeakFloat
+from thor._bytecode import STORE
 from thor._errors import TracingError, describe
 from thor._thor import Fetch, Test
 from thor._tracing import swaps
-from thor._tracing.bytecode import STORE
 from thor._tracing.randomness import RandomWatch
 from thor._tracing.reach import Place, Reach, is_atom, is_swapped
 from thor._tracing.trace import Trace, is_array

@@ -22,10 +22,10 @@ import numpy as np
 
 from thor import _thor
 from thor._array.stand_in import original
+from thor._bytecode import STORE, Chain, Reads, reads_of
 from thor._foreign import is_dask_array
 from thor._thor import Fetch
 from thor._tracing import numpy_patch
-from thor._tracing.bytecode import STORE, Chain, Reads, reads_of
 from thor._tracing.swaps import MISSING, read_attribute, read_item
 from thor._tracing.trace import is_array
 from thor._tracing.user_code import is_user_code, is_user_module
