@@ -44,12 +44,14 @@ int attribute_of(const Device& device, int attribute) {
     case 12:                              // MAX_REGISTERS_PER_BLOCK
     case 82: return 65536;                // MAX_REGISTERS_PER_MULTIPROCESSOR
     case 16: return architecture.multiprocessors;
-    case 18: return 0;         // INTEGRATED
-    case 19:                   // CAN_MAP_HOST_MEMORY
-    case 31:                   // CONCURRENT_KERNELS
-    case 41:                   // UNIFIED_ADDRESSING
-    case 115: return 1;        // MEMORY_POOLS_SUPPORTED
-    case 38: return 64 << 10;  // L2_CACHE_SIZE: small, so that sizes beyond it stay quick.
+    case 18: return 0;          // INTEGRATED
+    case 19:                    // CAN_MAP_HOST_MEMORY
+    case 31:                    // CONCURRENT_KERNELS
+    case 41:                    // UNIFIED_ADDRESSING
+    case 115: return 1;         // MEMORY_POOLS_SUPPORTED
+    case 36: return 2'000'000;  // MEMORY_CLOCK_RATE, in kHz
+    case 37: return 2048;       // GLOBAL_MEMORY_BUS_WIDTH: with the clock, 1,024 GB/s
+    case 38: return 64 << 10;   // L2_CACHE_SIZE: small, so that sizes beyond it stay quick.
     case 39: return architecture.threads_per_multiprocessor;
     case 75: return architecture.sm / 10;
     case 76: return architecture.sm % 10;
