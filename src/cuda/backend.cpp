@@ -1,5 +1,6 @@
 #include "cuda/backend.h"
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -81,25 +82,34 @@ class CudaBackend final : public Backend {
 
   std::string emit(const kernel::Kernel& kernel) const override { return emit_cuda(kernel); }
   std::string compile(std::string_view source) const override {
-    return serialize(compile_with_nvrtc(source, sm_).binary);
+    return serialize(compile_with_nvrtc(source, sm_, product_).binary);
   }
-  std::string compiler_identity() const override { return format("{} {}", name(), nvrtc_identity()); }
+  std::string compiler_identity() const override {
+    return format("{} {}{}", name(), nvrtc_identity(), product_ == Product::Ptx ? " ptx" : "");
+  }
+
+  void stop_assembling() { product_ = Product::Ptx; }
 
  private:
   int sm_;
+  std::atomic<Product> product_{Product::CubinAndPtx};
   // Made at first use, so that naming a target does not load its backend.
   mutable std::once_flag has_cost_model_;
   mutable CostModel cost_model_;
 };
 
-}  // namespace
-
-const Backend& backend(int sm) {
+CudaBackend& find_backend(int sm) {
   const ForkGuard no_fork;
   static std::mutex mutex;
   static auto& backends = *new std::map<int, CudaBackend>;  // Never destroyed: plans may outlive static destructors.
   const std::lock_guard lock(mutex);
   return backends.try_emplace(sm, sm).first->second;
 }
+
+}  // namespace
+
+const Backend& backend(int sm) { return find_backend(sm); }
+
+void stop_assembling(int sm) { find_backend(sm).stop_assembling(); }
 
 }  // namespace thor::cuda

@@ -13,7 +13,7 @@ constexpr bool takes_parameter_table(size_t slots) { return slots * 8 > 4096; }
 
 /// A kernel as machine code for one architecture, and as PTX for a driver that refuses that.
 struct Binary {
-  std::string cubin;
+  std::string cubin;  ///< It may be empty.
   std::string ptx;
 };
 

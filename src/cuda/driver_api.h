@@ -27,6 +27,7 @@ enum class Result : int {
   NotInitialized = 3,
   StubLibrary = 34,
   NoDevice = 100,
+  NoBinaryForGpu = 209,
   UnsupportedPtxVersion = 222,
   NotReady = 600,
   DriverMismatch = 803,
@@ -34,6 +35,8 @@ enum class Result : int {
 
 enum class Attribute : int {
   MultiprocessorCount = 16,
+  MemoryKilohertz = 36,
+  MemoryBusBits = 37,
   ComputeCapabilityMajor = 75,
   ComputeCapabilityMinor = 76,
 };

@@ -96,14 +96,14 @@ const Nvrtc& nvrtc() {
   return publish_once(api, open_nvrtc);
 }
 
-std::vector<std::string> options_for(const Nvrtc& api, int sm) {
+std::vector<std::string> options_for(const Nvrtc& api, int sm, Product product) {
   const auto newer = std::ranges::upper_bound(api.targets, sm);
   if (newer == api.targets.begin()) {
     throw DeviceError("nvrtc", "version {}.{} cannot compile for sm_{}. It knows the architectures {}.", api.major,
                       api.minor, sm, api.targets);
   }
   std::vector<std::string> options(kOptions.begin(), kOptions.end());
-  options.push_back(format("-arch=sm_{}", *(newer - 1)));
+  options.push_back(format("-arch={}_{}", product == Product::Ptx ? "compute" : "sm", *(newer - 1)));
   if (api.at_least(12, 4)) options.emplace_back("--minimal");
   // NVRTC's own cache starts the driver, which would spoil a later fork.
   if (api.at_least(12, 9)) options.emplace_back("--no-cache");
@@ -167,10 +167,10 @@ Resources read_resources(const std::string& log) {
 
 }  // namespace
 
-Compilation compile_with_nvrtc(std::string_view source, int sm) {
+Compilation compile_with_nvrtc(std::string_view source, int sm, Product product) {
   const Nvrtc& api = nvrtc();
   Program program(api, std::string(source));
-  const NvrtcResult result = program.compile(options_for(api, sm));
+  const NvrtcResult result = program.compile(options_for(api, sm, product));
   if (result == NvrtcResult::CompilationFailed)
     throw InternalError("NVRTC refused a kernel for sm_{}:\n{}", sm, program.log());
   api.check(result);

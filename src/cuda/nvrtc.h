@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -20,9 +21,11 @@ struct Compilation {
   Resources resources;
 };
 
+enum class Product : uint8_t { CubinAndPtx, Ptx };
+
 /// Compiles CUDA C++ for compute capability `sm`. For a GPU newer than NVRTC it compiles for the newest that NVRTC
 /// knows, whose PTX the driver can finish. Needs no driver.
-Compilation compile_with_nvrtc(std::string_view source, int sm);
+Compilation compile_with_nvrtc(std::string_view source, int sm, Product product = Product::CubinAndPtx);
 
 /// Identifies the NVRTC in use and its options, by the library's file if that can be found, so as not to load it.
 std::string nvrtc_identity();

@@ -88,6 +88,16 @@ def test_a_refused_launch_is_explained_and_later_ones_work():
 
 
 @pytest.mark.emulator
+def test_no_more_cubins_are_made_once_the_driver_has_refused_one():
+    code = """
+    import numpy as np, thor
+    x = thor.asarray(np.arange(64, dtype="float32"), device="cuda")
+    print((x * 2).numpy()[3], (x + x * x).numpy()[3], emulator.calls()["matching cubins"])
+    """
+    assert run_emulated(code).split() == ["6.0", "12.0", "1"]
+
+
+@pytest.mark.emulator
 def test_two_gpus_in_one_process():
     code = """
     assert [device.target for device in thor.devices()[1:]] == ["sm_89", "sm_120"]

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "cuda/backend.h"
 #include "support/error.h"
 
 namespace thor::cuda {
@@ -15,8 +16,10 @@ Kernel::Kernel(Gpu& gpu, const Binary& binary, const std::string& entry) : gpu_(
   const ContextScope api = gpu_.enter();
   const BesideCapture beside;
   // PTX needs a driver as new as its compiler, and a cubin does not, so the cubin comes first.
-  Result result = api->load_module(&module_, binary.cubin.data());
+  Result result = binary.cubin.empty() ? Result::NoBinaryForGpu : api->load_module(&module_, binary.cubin.data());
+  const bool is_unsuited = result == Result::NoBinaryForGpu;
   if (result != Result::Success) result = api->load_module(&module_, binary.ptx.c_str());
+  if (result == Result::Success && is_unsuited) stop_assembling(gpu_.sm());
   if (result == Result::UnsupportedPtxVersion) {
     throw DeviceError("cuda",
                       "the NVIDIA driver is too old for this NVRTC. Update the driver, or install the NVRTC "
