@@ -3,6 +3,7 @@
 import json
 import platform
 import re
+import zipfile
 
 import pytest
 
@@ -18,6 +19,11 @@ def test_a_fused_expression_runs_with_no_compiler(installed):
     for name, backend in report["info"]["backends"].items():
         assert backend["path"].endswith(f"site-packages/thor_cuda_kernels_{name}/libthor_{name}.so")
     assert set(report["info"]["backends"]) == {"sm89", "sm90", "sm120"}
+
+
+def test_the_central_wheel_ships_its_types():
+    with zipfile.ZipFile(only(WHEELHOUSE.glob("thor_cuda-*"))) as wheel:
+        assert {"thor/py.typed", "thor/_thor.pyi", "thor/_build.pyi"} <= set(wheel.namelist())
 
 
 @pytest.mark.parametrize(

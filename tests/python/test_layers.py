@@ -9,7 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "bindings/python/src/thor"
 
-#: A file is in the part with the longest name that its path starts with. Parts in one set are independent of each other.
+#: A file is in the part with the longest name that its path starts with. Parts in one set do not use each other.
 CXX_LAYERS = [
     {"src/support", "kernels"},
     {"src/ir"},

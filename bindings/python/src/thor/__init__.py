@@ -179,12 +179,33 @@ _LATE_NAMES = {
 #: The public modules that are imported on first use.
 _LATE_MODULES = ("fft", "linalg", "nn", "random", "physical")
 
+if _typing.TYPE_CHECKING:
+    from thor import fft, linalg, nn
+    from thor import physical as physical
+    from thor import random as random
+    from thor._control.functions import cond, fori_loop, scan, while_loop
+    from thor._export import export, load
+    from thor._ops.padding import pad
+    from thor._ops.scattering import scatter_add, segment_sum
+    from thor._ops.searching import isin, searchsorted, top_k
+    from thor._ops.sets import unique_all, unique_counts, unique_inverse, unique_values
+    from thor._torch.report import torch_fallbacks
+    from thor._transforms.custom import custom_vjp, stop_gradient
+    from thor._transforms.derivatives import grad, jvp, value_and_grad, vjp
+    from thor._transforms.vmap import vmap
+    from thor.physical._data_types import DataType
+
+    __git_version__: str
+    bfloat16: _dtypes.DType
+    float8_e4m3fn: _dtypes.DType
+    float8_e5m2: _dtypes.DType
+
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *_LATE_NAMES, *_LATE_MODULES})
 
 
-def __getattr__(name: str) -> _typing.Any:
+def _find_late(name: str) -> _typing.Any:
     if name in _LATE_NAMES:
         return globals().setdefault(name, getattr(_importlib.import_module(f"thor.{_LATE_NAMES[name]}"), name))
     if name in _LATE_MODULES:
@@ -196,6 +217,10 @@ def __getattr__(name: str) -> _typing.Any:
     if not name.startswith("_") and callable(getattr(_np, name, None)):
         raise AttributeError(f"Thor has no function named {name!r}. Its functions are listed in thor.__all__.")
     raise AttributeError(f"module 'thor' has no attribute {name!r}")
+
+
+if not _typing.TYPE_CHECKING:  # A type checker would take it to define every name, misspelt ones too.
+    __getattr__ = _find_late
 
 
 # fmt: off

@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any, overload
+from typing import Any, ParamSpec, TypeVar, overload
 
 from thor import _foreign, _host, _thor
 from thor._errors import entry_point
@@ -19,6 +19,9 @@ from thor._graph.node import Memory, Source
 from thor._spec import require_sizes
 from thor._tracing.recording import Call, Recording
 from thor._tracing.results import Recipe
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 
 @dataclasses.dataclass
@@ -228,14 +231,18 @@ def _positions_of(names: list[str], function: Callable[..., Any]) -> list[int]:
 
 @overload
 def jit(
-    fn: Callable[..., Any], *, device: Any = None, fast_math: bool = False, static_argnames: Iterable[str] = ()
-) -> _thor.Jitted: ...
+    fn: Callable[Parameters, Result],
+    *,
+    device: Any = None,
+    fast_math: bool = False,
+    static_argnames: Iterable[str] = (),
+) -> _thor.Jitted[Parameters, Result]: ...
 
 
 @overload
 def jit(
     *, device: Any = None, fast_math: bool = False, static_argnames: Iterable[str] = ()
-) -> Callable[[Callable[..., Any]], _thor.Jitted]: ...
+) -> Callable[[Callable[Parameters, Result]], _thor.Jitted[Parameters, Result]]: ...
 
 
 @entry_point

@@ -44,7 +44,7 @@ class NamespaceInfo:
         return tuple(_thor.devices())
 
     def default_dtypes(self, *, device: Any = None) -> dict[str, DType]:
-        """NumPy's."""
+        """Those that NumPy gives Python's numbers, and indices."""
         _check_device(device)
         return {"real floating": FLOAT64, "complex floating": COMPLEX128, "integral": INT64, "indexing": INT64}
 

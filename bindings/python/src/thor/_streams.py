@@ -59,11 +59,12 @@ class Stream:
 
     @property
     def device(self) -> _thor.Device:
+        """The GPU that it belongs to."""
         return self._device
 
     @property
     def handle(self) -> int:
-        """The `CUstream`."""
+        """The `CUstream`, as an integer for other libraries."""
         return self._native.handle
 
     def __cuda_stream__(self) -> tuple[int, int]:
@@ -128,6 +129,7 @@ class Event:
 
     @property
     def device(self) -> _thor.Device:
+        """The GPU that it belongs to."""
         return self._device
 
     @entry_point

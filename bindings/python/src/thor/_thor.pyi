@@ -2,12 +2,17 @@
 
 import enum
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar, final
+from typing import Any, Concatenate, Generic, final, overload
+
+from typing_extensions import ParamSpec, TypeVar
 
 from thor import _dtypes
 from thor._dtypes import Array
 
 _Memory = TypeVar("_Memory", bound=Array | GpuArray)
+_Parameters = ParamSpec("_Parameters", default=...)
+_Rest = ParamSpec("_Rest")
+_Result = TypeVar("_Result", default=Any, covariant=True)
 
 version: str
 compiler: str
@@ -201,13 +206,23 @@ class GpuProgram(Program):
     ) -> None: ...
 
 @final
-class Jitted:
+class Jitted(Generic[_Parameters, _Result]):
+    """Called as its function is annotated, it gives what that says. Other kinds of array give results of their kind."""
+
     __name__: str
     __wrapped__: Callable[..., Any]
     plan: Callable[..., Plan]
     def __init__(self, tracer: object, /) -> None: ...
+    @overload
+    def __call__(self, *args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result: ...
+    @overload
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
-    def __get__(self, instance: object, owner: type | None = None, /) -> Jitted: ...
+    @overload
+    def __get__(self, instance: None, owner: type, /) -> Jitted[_Parameters, _Result]: ...
+    @overload
+    def __get__(
+        self: Jitted[Concatenate[Any, _Rest], _Result], instance: object, owner: type | None = None, /
+    ) -> Jitted[_Rest, _Result]: ...
 
 backend_architectures: list[int]
 

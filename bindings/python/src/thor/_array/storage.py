@@ -64,6 +64,7 @@ class Storage:
 
     @property
     def shape(self) -> Shape:
+        """The extent of each axis."""
         return self._node.shape
 
     @shape.setter
@@ -72,26 +73,32 @@ class Storage:
 
     @property
     def dtype(self) -> DType:
+        """The NumPy dtype of its elements."""
         return self._node.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._node.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self._node.shape)
 
     @property
     def itemsize(self) -> int:
+        """The bytes in one element."""
         return self._node.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes in all its elements."""
         return self.size * self.itemsize
 
     @property
     def strides(self) -> Strides:
+        """The bytes from one element to the next along each axis, as NumPy's array would have them."""
         return layout.dense(self.shape, self.itemsize) if self._strides is None else self._strides
 
     @property

@@ -7,7 +7,7 @@ import operator
 import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,21 +19,25 @@ from thor._dtypes import Array
 from thor._errors import describe, entry_point
 from thor._graph import strides as layout
 
-Method = Callable[..., Any]
+Method: TypeAlias = "Callable[..., Tensor]"
 
 
-def _method(key: Any) -> Method:
+def _call(key: Any, *operands: Any) -> Tensor:
+    return IMPLEMENTATIONS[key](*operands)  # type: ignore[no-any-return]
+
+
+def _delegate(key: Any, summary: str | None = None) -> Callable[..., Any]:
     def method(*args: Any, **kwargs: Any) -> Any:
         return IMPLEMENTATIONS[key](*args, **kwargs)
 
+    method.__name__, method.__qualname__ = key.__name__, f"Tensor.{key.__name__}"
+    method.__doc__ = summary and f"{summary}\n\nIt takes the arguments of `numpy.ndarray.{key.__name__}`."
     return entry_point(method)
 
 
-def _assignable(key: Any) -> property:
-    """An attribute that is a view, and that can be assigned to."""
-    return property(
-        _method(key), entry_point(lambda self, value: operator.setitem(IMPLEMENTATIONS[key](self), ..., value))
-    )
+def _method(key: Any, summary: str | None = None) -> Method:
+    """A `_delegate` that gives a tensor."""
+    return _delegate(key, summary)
 
 
 def _defers(other: Any) -> bool:
@@ -98,11 +102,11 @@ class Tensor(Storage):
     __lshift__, __rlshift__, __ilshift__ = _operators(np.left_shift)
     __rshift__, __rrshift__, __irshift__ = _operators(np.right_shift)
     __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
-    __divmod__, __rdivmod__, _ = _operators(np.divmod)
-    del _
+    __divmod__: ClassVar[Callable[..., Any]] = _operators(np.divmod)[0]
+    __rdivmod__: ClassVar[Callable[..., Any]] = _operators(np.divmod)[1]
 
-    __eq__ = _comparison(np.equal)
-    __ne__ = _comparison(np.not_equal)
+    __eq__ = _comparison(np.equal)  # type: ignore[assignment]
+    __ne__ = _comparison(np.not_equal)  # type: ignore[assignment]
     __lt__ = _comparison(np.less)
     __le__ = _comparison(np.less_equal)
     __gt__ = _comparison(np.greater)
@@ -113,58 +117,93 @@ class Tensor(Storage):
     __abs__ = _method(np.absolute)
     __invert__ = _method(np.invert)
     __getitem__ = _method(operator.getitem)
-    __setitem__ = _method(operator.setitem)
+    __setitem__ = _delegate(operator.setitem)
     __copy__ = _method(np.copy)
 
-    __array_ufunc__ = _method(np.ndarray.__array_ufunc__)
-    __array_function__ = _method(np.ndarray.__array_function__)
+    __array_ufunc__ = _delegate(np.ndarray.__array_ufunc__)
+    __array_function__ = _delegate(np.ndarray.__array_function__)
 
-    all = _method(np.all)
-    any = _method(np.any)
-    argmax = _method(np.argmax)
-    argmin = _method(np.argmin)
-    argpartition = _method(np.argpartition)
-    argsort = _method(np.argsort)
-    astype = _method(np.ndarray.astype)
-    choose = _method(np.ndarray.choose)
-    clip = _method(np.clip)
-    compress = _method(np.ndarray.compress)
-    conj = conjugate = _method(np.ndarray.conj)
-    copy = _method(np.ndarray.copy)
-    cumprod = _method(np.cumprod)
-    cumsum = _method(np.cumsum)
-    diagonal = _method(np.diagonal)
-    dot = _method(np.dot)
-    fill = _method(np.ndarray.fill)
-    flatten = _method(np.ndarray.flatten)
-    max = _method(np.max)
-    mean = _method(np.mean)
-    min = _method(np.min)
-    nonzero = _method(np.nonzero)
-    partition = _method(np.ndarray.partition)
-    prod = _method(np.prod)
-    put = _method(np.put)
-    ravel = _method(np.ravel)
-    repeat = _method(np.repeat)
-    reshape = _method(np.ndarray.reshape)
-    round = _method(np.round)
-    searchsorted = _method(np.searchsorted)
-    sort = _method(np.ndarray.sort)
-    squeeze = _method(np.squeeze)
-    std = _method(np.std)
-    sum = _method(np.sum)
-    swapaxes = _method(np.swapaxes)
-    take = _method(np.take)
-    trace = _method(np.trace)
-    transpose = _method(np.ndarray.transpose)
-    var = _method(np.var)
-    view = _method(np.ndarray.view)
+    all = _method(np.all, "Whether every element over `axis` is true.")
+    any = _method(np.any, "Whether any element over `axis` is true.")
+    argmax = _method(np.argmax, "The position of the first NaN, or else of the first largest element.")
+    argmin = _method(np.argmin, "The position of the first NaN, or else of the first smallest element.")
+    argpartition = _method(np.argpartition, "Positions that partition it around `kth`: those that sort it.")
+    argsort = _method(np.argsort, "The positions along `axis` that sort it, stably.")
+    astype = _method(np.ndarray.astype, "Its elements converted to `dtype`.")
+    choose = _method(np.ndarray.choose, "For each element `k`, the element of `choices[k]` in that place.")
+    clip = _method(np.clip, "Its elements limited to the range from `min` to `max`.")
+    compress = _method(np.ndarray.compress, "The slices along `axis` where `condition` is true.")
+    conj = conjugate = _method(np.ndarray.conj, "The complex conjugate of each element.")
+    copy = _method(np.ndarray.copy, "A tensor that later writes to this one do not change.")
+    cumprod = _method(np.cumprod, "Running products along `axis`; by default, of the flattened tensor.")
+    cumsum = _method(np.cumsum, "Running sums along `axis`; by default, of the flattened tensor.")
+    diagonal = _method(np.diagonal, "A read-only view of a diagonal of `axis1` and `axis2`.")
+    dot = _method(np.dot, "Sums of products over its last axis and the second last of `b`, or the only one.")
+    fill: ClassVar[Callable[..., None]] = _delegate(np.ndarray.fill, "Sets every element to `value`.")
+    flatten = _method(np.ndarray.flatten, "A copy with one axis.")
+    max = _method(np.max, "The largest element over `axis`, or NaN if there is one.")
+    mean = _method(np.mean, "The arithmetic mean over `axis`.")
+    min = _method(np.min, "The smallest element over `axis`, or NaN if there is one.")
+    nonzero: ClassVar[Callable[..., tuple[Tensor, ...]]] = _delegate(np.nonzero, "For each axis, where it is not 0.")
+    partition: ClassVar[Callable[..., None]] = _delegate(np.ndarray.partition, "Partitions it in place, by sorting.")
+    prod = _method(np.prod, "The product of the elements over `axis`.")
+    put: ClassVar[Callable[..., None]] = _delegate(np.put, "Stores `values` at the flat positions `indices`.")
+    ravel = _method(np.ravel, "Its elements along one axis: a view if they are contiguous.")
+    repeat = _method(np.repeat, "Each element repeated along `axis`.")
+    reshape = _method(np.ndarray.reshape, "The same elements in a new shape: a view where NumPy's would be.")
+    round = _method(np.round, "Rounded to `decimals` places; ties go to the even neighbour.")
+    searchsorted = _method(np.searchsorted, "Where each of `v` would go in this sorted vector.")
+    sort: ClassVar[Callable[..., None]] = _delegate(np.ndarray.sort, "Sorts it in place along `axis`, stably.")
+    squeeze = _method(np.squeeze, "A view without the axes in `axis`; by default, without any of extent one.")
+    std = _method(np.std, "The standard deviation over `axis`.")
+    sum = _method(np.sum, "The sum over `axis`. Small integers are summed as 64-bit ones.")
+    swapaxes = _method(np.swapaxes, "A view with `axis1` and `axis2` exchanged.")
+    take = _method(np.take, "The elements at `indices` along `axis`; by default, of the flattened tensor.")
+    trace = _method(np.trace, "The sum of a diagonal of `axis1` and `axis2`.")
+    transpose = _method(np.ndarray.transpose, "A view with its axes in the given order; by default, reversed.")
+    var = _method(np.var, "The variance over `axis`.")
+    view = _method(np.ndarray.view, "A view of it. With another dtype, a read-only copy of the same bytes.")
 
-    flat = property(_method(np.flatiter), lambda self, values: self.flat.__setitem__(slice(None), values))
-    T = property(_method(np.transpose))
-    mT = property(_method(np.matrix_transpose))
-    real = _assignable(np.real)
-    imag = _assignable(np.imag)
+    @property
+    @entry_point
+    def T(self) -> Tensor:
+        """A view with the axes reversed."""
+        return self.transpose()
+
+    @property
+    @entry_point
+    def mT(self) -> Tensor:
+        """A view with the last two axes swapped."""
+        return _call(np.matrix_transpose, self)
+
+    @property
+    def real(self) -> Tensor:
+        """A view of the real parts; itself if it is real."""
+        return _call(np.real, self)
+
+    @real.setter
+    @entry_point
+    def real(self, values: Any) -> None:
+        self.real[...] = values
+
+    @property
+    def imag(self) -> Tensor:
+        """A view of the imaginary parts; read-only zeros if it is real."""
+        return _call(np.imag, self)
+
+    @imag.setter
+    @entry_point
+    def imag(self, values: Any) -> None:
+        self.imag[...] = values
+
+    @property
+    def flat(self) -> Any:
+        """Indexes its elements as if they lay along one axis, in row-major order."""
+        return IMPLEMENTATIONS[np.flatiter](self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self.flat[:] = values
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
@@ -173,12 +212,14 @@ class Tensor(Storage):
 
     @property
     def flags(self) -> Flags:
+        """Whether it is `c_contiguous`, `f_contiguous` and `writeable`, as NumPy's array would be."""
         layout_of = (self.shape, self.strides, self.itemsize)
         column_major = layout.column_major(self.ndim)
         return Flags(layout.is_dense(*layout_of), layout.is_dense(*layout_of, column_major), self._writeable)
 
     @property
     def device(self) -> _thor.Device:
+        """Where its value is, or will be computed."""
         return _thor.find_device(self._read().gpu or "cpu")
 
     @entry_point
@@ -193,6 +234,7 @@ class Tensor(Storage):
         return IMPLEMENTATIONS[Tensor.to](self, device, stream, pinned)  # type: ignore[no-any-return]
 
     def to_device(self, device: Any, /, *, stream: Any = None) -> Tensor:
+        """The array API's name for `to`."""
         return self.to(device, stream=stream)
 
     def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
@@ -259,10 +301,12 @@ class Tensor(Storage):
 
     @entry_point
     def item(self, *index: Any) -> Any:
+        """Its only element, or the one at `index`, as a Python number."""
         return memory.value_of(self, "item()").item(*index)
 
     @entry_point
     def tolist(self) -> Any:
+        """Its value as nested lists of Python numbers."""
         return memory.value_of(self, "tolist()").tolist()
 
     @entry_point

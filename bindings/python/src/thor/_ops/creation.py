@@ -181,7 +181,7 @@ def linspace(
     positions = views.reshape(Tensor(nodes.iota(num)), (num, *[1] * len(shape)))
     intervals, counts = num - 1 if endpoint else num, positions.astype(working)
     step = (last - first) / intervals if intervals > 0 else math.nan
-    values = counts * (step if intervals > 0 else last - first) + first
+    values: Any = counts * (step if intervals > 0 else last - first) + first
     if endpoint and num > 1:
         values = np.where(positions == num - 1, last, values)
     if dtype is not None:
@@ -192,7 +192,7 @@ def linspace(
 
 def _diagonals(rows: int, columns: int) -> Tensor:
     """Each element's column less its row."""
-    return Tensor(nodes.iota(columns)) - Tensor(nodes.iota(rows))[:, None]  # type: ignore[no-any-return]
+    return Tensor(nodes.iota(columns)) - Tensor(nodes.iota(rows))[:, None]
 
 
 @implements(np.eye)
@@ -208,7 +208,7 @@ implements(np.identity)(lambda n, dtype=None: eye(n, dtype=dtype))
 @implements(np.tri)
 def _tri(N: int, M: int | None = None, k: int = 0, dtype: Any = None) -> Tensor:
     rows, columns = (max(extent, 0) for extent in convert.as_integers((N, N if M is None else M)))
-    return (_diagonals(rows, columns) <= k).astype(FLOAT64 if dtype is None else dtype)  # type: ignore[no-any-return]
+    return (_diagonals(rows, columns) <= k).astype(FLOAT64 if dtype is None else dtype)
 
 
 def _triangle(name: str, x: Any, k: int, lower: bool) -> Tensor:

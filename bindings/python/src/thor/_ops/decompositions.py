@@ -108,7 +108,7 @@ def cholesky(x: Any, /, *, upper: bool = False) -> Tensor:
 
 @implements(np.linalg.det)
 def det(x: Any, /) -> Tensor:
-    """The determinant."""
+    """The determinant of each square matrix."""
     x = _matrices("det", x)
     return _step("det", [x], (x.shape[:-2], x.dtype))[0]
 
@@ -151,7 +151,7 @@ def solve(x1: Any, x2: Any, /) -> Tensor:
     """The `x` with `x1 @ x == x2`. `x2` is a vector only if it is 1-d; leading axes broadcast."""
     a, b = _matrices("solve", x1), _inexact("solve", x2)
     if b.ndim == 1:
-        return solve(a, b[:, None])[..., 0]  # type: ignore[no-any-return]
+        return solve(a, b[:, None])[..., 0]
     batch = convert.broadcast_shapes([a.shape[:-2], b.shape[:-2]])
     if b.ndim == 0 or batch is None or a.shape[-1] != b.shape[-2]:
         raise ValueError(f"solve: the shapes of {listing([a, b])} do not make a linear system.")

@@ -97,7 +97,7 @@ class Candidates:
         """A copy that keeps the mask's axes apart. The other elements are ones, which give no gradient a NaN."""
         view = self.view._read()
         harmless = nodes.elementwise("where", self._chosen(), view, nodes.constant_like(1, view))
-        return Tensor(harmless).transpose(self._axes).copy()  # type: ignore[no-any-return]
+        return Tensor(harmless).transpose(self._axes).copy()
 
     def _chosen(self) -> Node:
         return nodes.spread(self.mask._read(), self.view.shape, self._masked)

@@ -49,7 +49,7 @@ def _cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, ax
     if not {len(u), len(v)} <= {2, 3}:
         raise ValueError(f"cross: the vectors of {listing([a, b])} must have two or three elements.")
     if len(u) == len(v) == 2:
-        return u[0] * v[1] - u[1] * v[0]  # type: ignore[no-any-return]
+        return u[0] * v[1] - u[1] * v[0]
     u, v = ((*w, zeros_like(w[0]))[:3] for w in (u, v))
     components = [u[k - 2] * v[k - 1] - u[k - 1] * v[k - 2] for k in range(3)]
     return views.moveaxis(stack(components, axis=-1), -1, axisc)
@@ -62,7 +62,7 @@ def matrix_power(x: Any, /, n: int) -> Tensor:
     n = operator.index(n)
     if n == 0:
         identity = eye(square.shape[-1], dtype=square.dtype, device=square._read().gpu)
-        return views.broadcast_to(identity, square.shape).copy()  # type: ignore[no-any-return]
+        return views.broadcast_to(identity, square.shape).copy()
     if n < 0:
         return matrix_power(decompositions.inv(square), -n)
     if n == 1:

@@ -104,7 +104,7 @@ def _cond(x: Any, p: Any = None) -> Any:
         raise np.linalg.LinAlgError(f"cond: is not defined for the empty {describe(x)}.")
     if p in (None, 2, -2):
         values = decompositions.svdvals(x)
-        ratios = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+        ratios: Any = values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
     else:
         is_singular = decompositions.slogdet(x).sign == 0  # NumPy's answer is then infinity, and no error.
         inverse = decompositions.inv(np.where(is_singular[..., None, None], np.eye(x.shape[-1], dtype=bool), x))

@@ -180,7 +180,7 @@ def _partition_in_place(x: Tensor, /, *args: Any, **kwargs: Any) -> None:
 
 
 @implements(np.lexsort)
-def lexsort(keys: Any, axis: int = -1) -> Any:
+def _lexsort(keys: Any, axis: int = -1) -> Any:
     keys = [tensor(key, "lexsort") for key in keys]
     if not keys:
         raise TypeError("lexsort: needs at least one key.")

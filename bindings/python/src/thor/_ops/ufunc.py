@@ -25,15 +25,25 @@ Rule = Callable[..., Node]
 #: Sees the operands first, and may check or replace them.
 Preparation = Callable[[list[Operand]], list[Operand]]
 
+_DOCSTRING = """`{name}({operands}, /, out=None, *, where=True, dtype=None)`: for each element, {gives}.
+
+Broadcasting, dtypes and options are those of NumPy's ufuncs."""
+
 _loops: dict[tuple[Any, ...], tuple[DType, ...]] = {}
 
 
 def define(
-    name: str, numpy_ufunc: Any, rule: Rule | None = None, prepare: Preparation | None = None, *, spelling: Any = None
+    name: str,
+    numpy_ufunc: Any,
+    rule: Rule | None = None,
+    prepare: Preparation | None = None,
+    *,
+    spelling: Any = None,
+    gives: str = "",
 ) -> Callable[..., Tensor]:
     """An elementwise function with the dtypes of `numpy_ufunc`. By default it is the graph's operation `name`.
 
-    It implements `numpy_ufunc` too, unless it has a `spelling` of its own.
+    It implements `numpy_ufunc` too, unless it has a `spelling` of its own. A public one says what it `gives`.
     """
     compute = rule or functools.partial(nodes.elementwise, name)
     arity = numpy_ufunc.nin
@@ -52,7 +62,7 @@ def define(
         return apply(name, numpy_ufunc, compute, prepare(operands) if prepare else operands, **options)
 
     function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"Elementwise `{name}`, with NumPy's broadcasting and dtypes."
+    function.__doc__ = gives and _DOCSTRING.format(name=name, operands="x" if arity == 1 else "x1, x2", gives=gives)
     return implements(spelling or numpy_ufunc)(function)
 
 

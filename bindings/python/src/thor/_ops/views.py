@@ -25,7 +25,7 @@ def permuted(x: Tensor, axes: Sequence[int]) -> Tensor:
 
 
 def sliced(x: Tensor, axis: int, part: slice) -> Tensor:
-    return x[(*[slice(None)] * axis, part)]  # type: ignore[no-any-return]
+    return x[(*[slice(None)] * axis, part)]
 
 
 @implements(np.transpose)

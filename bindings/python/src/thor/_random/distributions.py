@@ -22,7 +22,7 @@ _HALF_WORD = 2**32 - 1
 
 
 @entry_point
-def uniform(key: Any, shape: Any = (), dtype: Any = FLOAT64, minval: Any = 0.0, maxval: Any = 1.0) -> Any:
+def uniform(key: Any, shape: Any = (), dtype: Any = FLOAT64, minval: Any = 0.0, maxval: Any = 1.0) -> Tensor:
     """Numbers in `[0, 1)`, scaled and shifted to lie between `minval` and `maxval`."""
     dtype, shape = as_float(dtype, "uniform"), shape_for(shape, "uniform", minval, maxval)
     fraction = _fraction(key, shape, _PRECISIONS[dtype.name], _dtypes.widened(dtype), "uniform")
@@ -33,7 +33,7 @@ def uniform(key: Any, shape: Any = (), dtype: Any = FLOAT64, minval: Any = 0.0, 
 
 
 @entry_point
-def normal(key: Any, shape: Any = (), dtype: Any = FLOAT64) -> Any:
+def normal(key: Any, shape: Any = (), dtype: Any = FLOAT64) -> Tensor:
     """Numbers from the standard normal distribution."""
     dtype, shape = as_float(dtype, "normal"), shape_for(shape, "normal")
     working = _dtypes.widened(dtype)
@@ -44,7 +44,7 @@ def normal(key: Any, shape: Any = (), dtype: Any = FLOAT64) -> Any:
 
 
 @entry_point
-def truncated_normal(key: Any, lower: Any, upper: Any, shape: Any = None, dtype: Any = FLOAT64) -> Any:
+def truncated_normal(key: Any, lower: Any, upper: Any, shape: Any = None, dtype: Any = FLOAT64) -> Tensor:
     """Numbers from the standard normal distribution, given that they lie between `lower` and `upper`."""
     name = "truncated_normal"
     dtype, shape = as_float(dtype, name), shape_for(shape, name, lower, upper)
@@ -54,25 +54,25 @@ def truncated_normal(key: Any, lower: Any, upper: Any, shape: Any = None, dtype:
     scale = np.where(low + high > 0, math.sqrt(0.5), -math.sqrt(0.5)).astype(working)
     first, last = _apply("erfc", low * scale), _apply("erfc", high * scale)
     fraction = open_fraction(key, shape, working, name)
-    return np.clip(_apply("erfcinv", first * (1 - fraction) + last * fraction) / scale, low, high).astype(dtype)
+    return (_apply("erfcinv", first * (1 - fraction) + last * fraction) / scale).clip(low, high).astype(dtype)
 
 
 @entry_point
-def exponential(key: Any, shape: Any = (), dtype: Any = FLOAT64) -> Any:
+def exponential(key: Any, shape: Any = (), dtype: Any = FLOAT64) -> Tensor:
     """Numbers from the exponential distribution whose mean is one."""
     dtype, shape = as_float(dtype, "exponential"), shape_for(shape, "exponential")
-    return (-np.log(open_fraction(key, shape, _dtypes.widened(dtype), "exponential"))).astype(dtype)
+    return (-_apply("log", open_fraction(key, shape, _dtypes.widened(dtype), "exponential"))).astype(dtype)
 
 
 @entry_point
-def gumbel(key: Any, shape: Any = (), dtype: Any = FLOAT64) -> Any:
+def gumbel(key: Any, shape: Any = (), dtype: Any = FLOAT64) -> Tensor:
     """Numbers from the standard Gumbel distribution."""
     dtype, shape = as_float(dtype, "gumbel"), shape_for(shape, "gumbel")
     return gumbel_noise(key, shape, _dtypes.widened(dtype), "gumbel").astype(dtype)
 
 
 @entry_point
-def bernoulli(key: Any, p: Any = 0.5, shape: Any = None) -> Any:
+def bernoulli(key: Any, p: Any = 0.5, shape: Any = None) -> Tensor:
     """Bools that are true with probability `p`. The default shape is that of `p`."""
     shape, chance = shape_for(shape, "bernoulli", p), convert.as_tensor(p, "bernoulli")
     chance = chance.astype(_dtypes.widened(chance.dtype) if _dtypes.is_float(chance.dtype) else FLOAT64)
@@ -82,7 +82,7 @@ def bernoulli(key: Any, p: Any = 0.5, shape: Any = None) -> Any:
 
 
 @entry_point
-def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = np.int64) -> Any:
+def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = np.int64) -> Tensor:
     """Integers in `[minval, maxval)`. Where bounds that are arrays leave no integer, the result is `minval`."""
     dtype, shape = _dtypes.require(dtype, "randint"), shape_for(shape, "randint", minval, maxval)
     if dtype.kind not in "iu":
@@ -94,7 +94,7 @@ def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = np.int6
     return (low.astype(WORD) + _scaled(leading_bits(key, shape, 64, "randint"), steps)).astype(dtype)
 
 
-def _as_bound(value: Any, dtype: DType, excess: int) -> Any:
+def _as_bound(value: Any, dtype: DType, excess: int) -> Tensor:
     """`value - excess`, within the range of `dtype`."""
     limits = np.iinfo(dtype)
     if type(value) is int:
@@ -105,11 +105,11 @@ def _as_bound(value: Any, dtype: DType, excess: int) -> Any:
     if bound.dtype.kind not in "iu":
         raise TypeError(f"randint: the bounds must be integers, not {describe(value)}.")
     own = np.iinfo(bound.dtype)
-    inside = np.clip(bound, max(limits.min, own.min) + excess, min(limits.max + excess, own.max))
+    inside = bound.clip(max(limits.min, own.min) + excess, min(limits.max + excess, own.max))
     return (inside - excess).astype(dtype)
 
 
-def _scaled(words: Any, steps: Any) -> Any:
+def _scaled(words: Tensor, steps: Any) -> Tensor:
     """`words * (steps + 1) >> 64`, from products of halves, none of whose sums overflows."""
     word_low, word_high, low, high = words & _HALF_WORD, words >> 32, steps & _HALF_WORD, steps >> 32
     middle = word_high * low + ((word_low * low + word_low) >> 32) + word_high
@@ -133,26 +133,26 @@ def shape_for(shape: Any, operation: str, *parameters: Any) -> Shape:
     return wanted
 
 
-def open_fraction(key: Any, shape: Shape, dtype: DType, operation: str) -> Any:
+def open_fraction(key: Any, shape: Shape, dtype: DType, operation: str) -> Tensor:
     """Uniform numbers that are neither zero nor one."""
     precision = _PRECISIONS[dtype.name]
     return _fraction(key, shape, precision - 1, dtype, operation) + 2.0**-precision
 
 
-def gumbel_noise(key: Any, shape: Shape, dtype: DType, operation: str) -> Any:
-    return -np.log(-np.log(open_fraction(key, shape, dtype, operation)))
+def gumbel_noise(key: Any, shape: Shape, dtype: DType, operation: str) -> Tensor:
+    return -_apply("log", -_apply("log", open_fraction(key, shape, dtype, operation)))
 
 
-def _fraction(key: Any, shape: Shape, count: int, dtype: DType, operation: str) -> Any:
+def _fraction(key: Any, shape: Shape, count: int, dtype: DType, operation: str) -> Tensor:
     """The first `count` bits of each word, after a binary point."""
     signed = np.int32 if count < 32 else np.int64  # Which processors convert to floats fastest.
     return leading_bits(key, shape, count, operation).astype(signed).astype(dtype) * 2.0**-count
 
 
-def _as(value: Any, dtype: DType, operation: str) -> Any:
+def _as(value: Any, dtype: DType, operation: str) -> Tensor:
     operand = convert.as_operand(value, operation)
     return convert.result(convert.as_node(operand, dtype, operand.shape if type(operand) is Tensor else (), operation))
 
 
-def _apply(op: str, x: Tensor) -> Any:
+def _apply(op: str, x: Tensor) -> Tensor:
     return convert.result(nodes.elementwise(op, x._read()))

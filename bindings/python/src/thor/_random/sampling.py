@@ -19,14 +19,14 @@ from thor._random.stream import as_key, leading_bits
 
 
 @entry_point
-def permutation(key: Any, x: Any, axis: int = 0) -> Any:
+def permutation(key: Any, x: Any, axis: int = 0) -> Tensor:
     """`x` shuffled along `axis`. An integer stands for `arange(x)`."""
     items, count, axis = _population(x, axis, "permutation")
     return _picked(items, _shuffled(key, count, "permutation"), axis)
 
 
 @entry_point
-def choice(key: Any, a: Any, shape: Any = (), replace: bool = True, p: Any = None, axis: int = 0) -> Any:
+def choice(key: Any, a: Any, shape: Any = (), replace: bool = True, p: Any = None, axis: int = 0) -> Tensor:
     """Items of `a` along `axis`, which `shape` replaces.
 
     Args:
@@ -53,7 +53,7 @@ def choice(key: Any, a: Any, shape: Any = (), replace: bool = True, p: Any = Non
 
 
 @entry_point
-def categorical(key: Any, logits: Any, axis: int = -1, shape: Any = None) -> Any:
+def categorical(key: Any, logits: Any, axis: int = -1, shape: Any = None) -> Tensor:
     """Positions along `axis`, with the probabilities `softmax(logits, axis)`.
 
     The other axes of `logits` are the default `shape`, and must broadcast to any that is given.
@@ -66,9 +66,8 @@ def categorical(key: Any, logits: Any, axis: int = -1, shape: Any = None) -> Any
             f"categorical: the other axes of the logits, {scores.shape[:-1]}, do not broadcast to {shape}."
         )
     dtype = _dtypes.widened(scores.dtype) if _dtypes.is_float(scores.dtype) else FLOAT64
-    return np.argmax(
-        gumbel_noise(key, (*shape, scores.shape[-1]), dtype, "categorical") + scores.astype(dtype), axis=-1
-    )
+    noisy: Tensor = gumbel_noise(key, (*shape, scores.shape[-1]), dtype, "categorical") + scores.astype(dtype)
+    return noisy.argmax(-1)
 
 
 def _population(value: Any, axis: int, operation: str) -> tuple[Tensor | None, int, int]:
@@ -82,8 +81,8 @@ def _population(value: Any, axis: int, operation: str) -> tuple[Tensor | None, i
     return None, convert.as_shape(operator.index(value), operation)[0], 0
 
 
-def _picked(items: Tensor | None, positions: Any, axis: int) -> Any:
-    return positions if items is None else np.take(items, positions, axis=axis)
+def _picked(items: Tensor | None, positions: Tensor, axis: int) -> Tensor:
+    return positions if items is None else items.take(positions, axis=axis)
 
 
 def _shuffled(key: Any, count: int, operation: str) -> Any:

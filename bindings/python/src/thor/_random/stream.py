@@ -49,7 +49,7 @@ def bits(key: Any, shape: Any = (), dtype: Any = np.uint64) -> Tensor:
     dtype = _dtypes.require(dtype, "bits")
     if dtype.kind != "u":
         raise TypeError(f"bits: the dtype must be an unsigned integer, not {dtype}.")
-    return leading_bits(key, convert.as_shape(shape, "bits"), 8 * dtype.itemsize, "bits").astype(dtype)  # type: ignore[no-any-return]
+    return leading_bits(key, convert.as_shape(shape, "bits"), 8 * dtype.itemsize, "bits").astype(dtype)
 
 
 def leading_bits(key: Any, shape: Shape, count: int, operation: str) -> Tensor:

@@ -92,7 +92,7 @@ def softplus(x: Any, /, beta: float = 1.0) -> Tensor:
 
 @entry_point
 def log_sigmoid(x: Any, /) -> Tensor:
-    """`log(sigmoid(x))`."""
+    """`log(sigmoid(x))`, which stays finite where the sigmoid underflows."""
     dtype, (x,) = widened("log_sigmoid", x)
     return rounded(-logaddexp(-x, 0), dtype)
 

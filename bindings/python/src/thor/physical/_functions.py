@@ -37,7 +37,7 @@ def _define_input(kind: str, summary: str) -> None:
 
 
 def _define_function(name: str) -> None:
-    static(lambda x: apply(name, x), name, f"Elementwise `{name}`.")
+    static(lambda x: apply(name, x), name, f"The expression `{name}(x)`, element by element. It is computed in fp32.")
 
 
 def _define_reduction(name: str, allowed: Sequence[DataType]) -> None:

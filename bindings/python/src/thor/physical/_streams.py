@@ -34,7 +34,7 @@ class _OnGpu(Handle):
         self._id = next(_ids)
 
     def get_gpu_num(self) -> int:
-        """Its GPU."""
+        """The number of its GPU."""
         return self._gpu_num
 
     def get_id(self) -> int:

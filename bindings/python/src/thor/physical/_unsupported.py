@@ -13,6 +13,7 @@ MODULE_NAMES = (
     *("CudaKernelLaunchConfig", "CudaKernelLaunchContext", "cuda_kernel_signing_public_keys_from_json"),
     *("cuda_kernel_out_of_band_keys_from_json", "cuda_kernel_source_info_from_json"),
 )
+_ADVICE = "Not implemented. docs/physical.md says what to use instead."
 
 
 def refuse(name: str) -> NoReturn:
@@ -31,7 +32,7 @@ class _Refusing(type):
 
 def placeholder(name: str) -> type:
     """It can be imported and can annotate, so that a program runs until it really uses the name."""
-    return _Refusing(name, (), {"__doc__": "Not implemented.", "__module__": "thor.physical"})
+    return _Refusing(name, (), {"__doc__": _ADVICE, "__module__": "thor.physical"})
 
 
 def lacks(*names: str) -> Callable[[Class], Class]:
