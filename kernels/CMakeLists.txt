@@ -1,4 +1,4 @@
-# One backend library for each architecture. docs/backends.md says how to add one.
+# One backend library for each architecture. docs/extending.md says how to add one.
 set(THOR_SM_ARCHS "89;90;120" CACHE STRING "The GPU architectures to build backends for: folders kernels/smNN")
 if(NOT THOR_KERNEL_CACHE)
   set(THOR_KERNEL_CACHE "$ENV{THOR_KERNEL_CACHE}" CACHE PATH "Where builds share compiled GPU kernels")

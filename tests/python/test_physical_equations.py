@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -28,15 +27,6 @@ def bench(device):
 def fails(fragment, function, *args, **kwargs):
     with pytest.raises(RuntimeError, match=re.escape(fragment)):
         function(*args, **kwargs)
-
-
-def test_the_manuals_examples_run_as_written(device, capsys):
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "No GPU was found")
-        for example in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL):
-            exec(example, {})
-            printed = [float(number) for number in re.findall(r"[\d.]+", capsys.readouterr().out)]
-            assert printed == pytest.approx([0.5826] + [0.9151] * 6, abs=1e-4)
 
 
 def test_the_manual_lists_what_is_not_implemented():

@@ -90,7 +90,7 @@ def randint(key: Any, shape: Any, minval: Any, maxval: Any, dtype: Any = np.int6
     if type(minval) is int and type(maxval) is int and minval >= maxval and math.prod(shape) > 0:
         raise ValueError(f"randint: there is no integer from {minval} up to {maxval}.")
     low, high = _as_bound(minval, dtype, 0), _as_bound(maxval, dtype, 1)
-    steps = np.where(high > low, high.astype(WORD) - low.astype(WORD), 0)
+    steps: Any = np.where(high > low, high.astype(WORD) - low.astype(WORD), 0)
     return (low.astype(WORD) + _scaled(leading_bits(key, shape, 64, "randint"), steps)).astype(dtype)
 
 
@@ -109,7 +109,7 @@ def _as_bound(value: Any, dtype: DType, excess: int) -> Tensor:
     return (inside - excess).astype(dtype)
 
 
-def _scaled(words: Tensor, steps: Any) -> Tensor:
+def _scaled(words: Tensor, steps: Tensor) -> Tensor:
     """`words * (steps + 1) >> 64`, from products of halves, none of whose sums overflows."""
     word_low, word_high, low, high = words & _HALF_WORD, words >> 32, steps & _HALF_WORD, steps >> 32
     middle = word_high * low + ((word_low * low + word_low) >> 32) + word_high
