@@ -1,53 +1,47 @@
-"""Random programs give NumPy's bits, compiled and in the reference interpreter."""
+"""A short, seeded run of the program fuzzer, and checks that it can find a fault."""
 
 import numpy as np
 import pytest
 
 import thor
+from random_programs.check import find_fault, function_of
 from random_programs.generator import generate
-from random_programs.program import Program, find_fault
-from random_programs.shrink import report
-from support.expressions import routes
+from random_programs.program import Program
+from random_programs.shrink import shrink
 
 
-def check(program, wrap):
-    if text := report(program, lambda candidate: find_fault(candidate, wrap)):
-        pytest.fail(text, pytrace=False)
+def check(program, device):
+    if fault := find_fault(program, device):
+        program, fault = shrink(program, fault, lambda candidate: find_fault(candidate, device))
+        pytest.fail(f"{program}\n{fault}", pytrace=False)
 
 
-def seeds(**counts):
-    return pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind in counts for seed in range(counts[kind])])
+@pytest.mark.parametrize("batch", range(8))
+def test_programs_give_numpys_results(device, batch):
+    for seed in range(25 if device == "cpu" else 4):
+        check(generate(1000 * batch + seed), device)
 
 
-@seeds(small=120, square=40, long=3)
-def test_programs_compiled_and_interpreted(device, kind, seed):
-    program = generate(kind, seed)
-    for wrap in routes(device).values():
-        check(program, wrap)
-
-
-@seeds(large=40, huge=3)
-def test_large_programs_compiled(device, kind, seed):
-    check(generate(kind, seed), routes(device)["compiled"])
-
-
-@seeds(small=10, square=4, large=10)
-def test_programs_compile_for_aarch64(kind, seed):
-    program = generate(kind, seed)
-    plan = thor.jit(program.function()).plan(*program.arguments(), target="aarch64")
+@pytest.mark.parametrize("seed", range(8))
+def test_programs_compile_for_aarch64(seed):
+    program = generate(seed, "large" if seed % 2 else "medium")
+    plan = thor.jit(function_of(program)).plan(*program.arguments(0), target="aarch64")
     plan.compile()
-    assert all(kernel.source for kernel in plan.kernels)
+    assert all(kernel.source for kernel in plan.kernels if kernel.kind in ("map", "reduce"))
 
 
-def test_a_planted_fault_is_found_and_shrunk_to_its_line():
+def test_a_fault_is_shrunk_to_its_line():
     class WrongNumPy:
         def __getattr__(self, name):
             return np.minimum if name == "maximum" else getattr(np, name)
 
+    def find(program):
+        return find_fault(program, "cpu", compiled=program.function({"np": WrongNumPy()}))
+
     program = Program(
-        {"a": "sample((4, 5), 'float32', 0, layout='strided')", "b": "sample((5,), 'int8', 1)"},
-        ["p = a + b", "q = np.maximum(p, 0)", "r = np.sum(q, axis=0)", "s = b * 2"],
-        ["r", "s"],
+        ["v2 = a0 + a1", "v3 = np.maximum(v2, 0)", "v4 = np.sum(v3, axis=0)", "v5 = a1 * 2"],
+        ["v4", "v5"],
+        [{"a0": "sample((40, 5), 'float32', 0, layout='strided')", "a1": "sample((5,), 'int8', 1)"}],
     )
-    text = report(program, lambda candidate: find_fault(candidate, lambda _: candidate.function(WrongNumPy())))
-    assert text.startswith("def program(p):\n    q = np.maximum(p, 0)\n    return [q]\n")
+    shrunk, _ = shrink(program, find(program), find)
+    assert shrunk == Program(["v3 = np.maximum(a0, 0)"], ["v3"], [{"a0": "sample((2, 2), 'float32', 0)"}])

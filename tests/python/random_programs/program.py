@@ -1,78 +1,86 @@
-"""A program as lines of Python, and the check of it."""
+"""A program as lines of Python, and the arrays that it is called with."""
 
+import functools
+import re
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.special
 
-from random_programs.exact_numpy import InexactError, exact_numpy
-from support.compare import assert_same, memory_order
-from support.data import LAYOUTS, small_integers
+from random_programs import stand_ins
+from support.data import LAYOUTS, random_values, small_integers, special_values
 
 # What NumPy raises for a program that makes no sense.
-REFUSALS = (InexactError, TypeError, ValueError, IndexError, OverflowError, NameError)
+REFUSALS = (TypeError, ValueError, IndexError, ArithmeticError, NameError, AttributeError, SyntaxError)
+# Ends a statement for which NumPy has another formula than Thor, or none.
+APPROXIMATE = "  # approximate"
 
 
-def sample(shape, dtype, seed, layout="row_major", special=False):
-    """An argument: small whole numbers, with a few NaNs and infinities if `special`."""
+def sample(shape, dtype, seed, values="whole", layout="row_major"):
+    """An argument. Its values are small and "whole", "real" over a few decades, or in part "special"."""
+    return LAYOUTS[layout](_values(shape, dtype, seed, values).copy())
+
+
+@functools.lru_cache(8)  # Each way of running a program gets its own copy.
+def _values(shape, dtype, seed, values):
+    if dtype.startswith("complex"):
+        part = "float32" if dtype == "complex64" else "float64"
+        return _values((*shape, 2), part, seed, values).view(dtype).reshape(shape)
     rng = np.random.default_rng(seed)
-    values = small_integers(rng, shape, dtype)
-    if special and values.size:
-        values.flat[rng.integers(values.size, size=3)] = [np.nan, np.inf, -np.inf]
-    return LAYOUTS[layout](values)
+    array = (random_values if values == "real" else small_integers)(rng, shape, dtype)
+    if values == "special" and array.size:
+        count = min(array.size // 3 + 1, 24)
+        array.flat[rng.integers(array.size, size=count)] = rng.choice(special_values(dtype), count)
+    return array
+
+
+@functools.lru_cache(32)
+def _compiled(source, mode):
+    return compile(source, "<program>", mode)
+
+
+def quietly(function, *arguments):
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return function(*arguments)
+
+
+def numpy_names():
+    return {"np": stand_ins.numpy, "thor": stand_ins.thor, "special": scipy.special, "sample": sample}
 
 
 @dataclass(frozen=True)
 class Program:
-    inputs: dict[str, str]  # The expression that makes each argument.
-    statements: list[str]
+    lines: list[str]
     outputs: list[str]
+    # For each call, the expression that makes each argument. One may be a view of an earlier one.
+    calls: list[dict[str, str]]
 
     def source(self):
-        lines = [f"def program({', '.join(self.inputs)}):", *self.statements, f"return [{', '.join(self.outputs)}]"]
-        return "\n    ".join(lines)
+        header = f"def program({', '.join(self.calls[0])}):"
+        return "\n    ".join([header, *self.lines, f"return [{', '.join(self.outputs)}]"])
 
     def __str__(self):
-        arguments = [f"{name} = {expression}" for name, expression in self.inputs.items()]
-        return "\n".join([self.source(), *arguments])
+        lines = ["@thor.jit", self.source()]
+        for call in self.calls:
+            lines += [*(f"{name} = {expression}" for name, expression in call.items()), f"program({', '.join(call)})"]
+        return "\n".join(lines)
 
-    def function(self, numpy=np):
-        names = {"np": numpy}
-        exec(self.source(), names)
+    def mentions(self, pattern):
+        return any(re.search(pattern, line) for line in self.lines)
+
+    def function(self, names):
+        exec(_compiled(self.source(), "exec"), names)
         return names["program"]
 
-    def arguments(self):
-        return [eval(expression, {"sample": sample}) for expression in self.inputs.values()]
+    def arguments(self, call):
+        made = {}
+        for name, expression in self.calls[call].items():
+            made[name] = eval(_compiled(expression, "eval"), {"sample": sample, "np": np}, made)
+        return list(made.values())
 
-    def run_in_numpy(self):
+    def run_in_numpy(self, call):
         """The results, and the arguments as the program leaves them."""
-        arguments = self.arguments()
-        with np.errstate(all="ignore"):
-            return self.function(exact_numpy)(*arguments), arguments
-
-
-def find_fault(program, wrap):
-    """Says how `wrap(function)` differs from NumPy, or returns None. Raises one of `REFUSALS` if NumPy does."""
-    expected, expected_arguments = program.run_in_numpy()
-    arguments = program.arguments()
-    try:
-        results = wrap(program.function())(*arguments)
-        for name, result, answer in zip(program.outputs, results, expected, strict=True):
-            assert_same(result, answer, signed_zeros=False, label=name)
-            if _has_defined_order(answer) and memory_order(result) != memory_order(answer):
-                return f"LayoutError: {name} has strides {result.strides}, not in the order of {answer.strides}"
-        for name, argument, answer in zip(program.inputs, arguments, expected_arguments, strict=True):
-            assert_same(_memory(argument), _memory(answer), signed_zeros=False, label=f"the memory of {name}")
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
-    return None
-
-
-def _has_defined_order(array):
-    """NumPy reuses a large temporary for a result, and with it the temporary's layout."""
-    return 0 not in array.strides and array.size < 2**15
-
-
-def _memory(argument):
-    """The whole array that a view is part of, to catch a write between its elements."""
-    base = getattr(argument, "base", None)
-    return base if isinstance(base, np.ndarray) and base.dtype == argument.dtype else argument
+        arguments = self.arguments(call)
+        return quietly(self.function(numpy_names()), *arguments), arguments

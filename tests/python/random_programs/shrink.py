@@ -1,52 +1,110 @@
 """Cuts a failing program down to the few lines that matter."""
 
 import re
+import time
 from dataclasses import replace
 
-from random_programs.program import REFUSALS, Program
+from random_programs.program import REFUSALS
+
+NAME = r"\b[avp]\d+\b"
 
 
-def report(program, find_fault):
-    """None if `find_fault(program)` is; otherwise the smallest program found with a fault of that kind, as text."""
-    fault = find_fault(program)
-    if fault is None:
-        return None
-    while smaller := _first_failing(_simplifications(program), find_fault, _kind(fault)):
-        program, fault = smaller
-    return f"{program}\n{fault}"
+def shrink(program, fault, find_fault, seconds=60):
+    """The smallest program found in that time with a fault of the same kind, and its fault."""
+    deadline = time.monotonic() + seconds
+    is_shrinking = True
+    while is_shrinking:
+        is_shrinking = False
+        for candidate in _simplifications(program):
+            if time.monotonic() > deadline:
+                break
+            try:
+                found = find_fault(candidate)
+            except REFUSALS:
+                continue
+            if found is not None and kind_of(found) == kind_of(fault):
+                program, fault, is_shrinking = candidate, found, True
+                break
+    return program, fault
 
 
-def _kind(fault):
+def kind_of(fault):
     return fault.partition(":")[0]
 
 
-def _first_failing(candidates, find_fault, kind):
-    for candidate in candidates:
-        try:
-            fault = find_fault(candidate)
-        except REFUSALS:
-            continue
-        if fault is not None and _kind(fault) == kind:
-            return candidate, fault
-    return None
-
-
 def _simplifications(program):
-    statements, outputs = program.statements, program.outputs
-    defined = {match[1]: k for k, line in enumerate(statements) if (match := re.match(r"(\w+) = ", line))}
+    for simplify in (
+        _fewer_calls,
+        _fewer_lines,
+        _fewer_arguments,
+        _values_passed_in,
+        _plainer_arguments,
+        _smaller_extents,
+    ):
+        yield from simplify(program)
 
-    for name, line in defined.items():  # Stop early.
-        if line + 1 < len(statements) or len(outputs) > 1:
-            yield replace(program, statements=statements[: line + 1], outputs=[name])
+
+def _definitions(program):
+    return {match[1]: k for k, line in enumerate(program.lines) if (match := re.match(r"(\w+) = ", line))}
+
+
+def _fewer_calls(program):
+    for call in range(len(program.calls) if len(program.calls) > 1 else 0):
+        yield replace(program, calls=program.calls[:call] + program.calls[call + 1 :])
+
+
+def _fewer_lines(program):
+    lines, outputs = program.lines, program.outputs
+    for name, line in _definitions(program).items():  # Stop early.
+        if line + 1 < len(lines) or len(outputs) > 1:
+            yield replace(program, lines=lines[: line + 1], outputs=[name])
     for name in outputs:
         yield replace(program, outputs=[other for other in outputs if other != name])
-    for line in reversed(range(len(statements))):
-        yield replace(program, statements=statements[:line] + statements[line + 1 :])
-    for name, line in defined.items():  # Pass a value in, and do not compute it.
-        (value,), _ = replace(program, statements=statements[: line + 1], outputs=[name]).run_in_numpy()
-        inputs = program.inputs | {name: f"sample({value.shape}, {value.dtype.name!r}, {line})"}
-        yield Program(inputs, statements[:line] + statements[line + 1 :], outputs)
-    for name, expression in program.inputs.items():
-        yield replace(program, inputs={other: text for other, text in program.inputs.items() if other != name})
-        if (plain := re.sub(r", (layout|special)=[^,)]+", "", expression, count=1)) != expression:
-            yield replace(program, inputs=program.inputs | {name: plain})
+    for start in reversed(range(len(lines))):
+        stop = start + 1
+        while stop < len(lines) and _indentation(lines[stop]) > _indentation(lines[start]):
+            stop += 1
+        rest = lines[:start] + lines[stop:]
+        yield replace(program, lines=rest)
+        if match := re.match(r" *(\w+) = (.*)", lines[start]):  # Use one of its operands instead.
+            for operand in dict.fromkeys(re.findall(NAME, match[2])):
+                renamed = [re.sub(rf"\b{match[1]}\b", operand, text) for text in (*rest, *outputs)]
+                yield replace(program, lines=renamed[: len(rest)], outputs=renamed[len(rest) :])
+
+
+def _indentation(line):
+    return len(line) - len(line.lstrip())
+
+
+def _fewer_arguments(program):
+    for name in program.calls[0]:
+        yield replace(
+            program, calls=[{key: text for key, text in call.items() if key != name} for call in program.calls]
+        )
+
+
+def _values_passed_in(program):
+    for name, line in _definitions(program).items() if len(program.calls) == 1 else ():
+        (value,), _ = replace(program, lines=program.lines[: line + 1], outputs=[name]).run_in_numpy(0)
+        call = program.calls[0] | {name: f"sample({value.shape}, {value.dtype.name!r}, {line})"}
+        yield replace(program, lines=program.lines[:line] + program.lines[line + 1 :], calls=[call])
+
+
+def _plainer_arguments(program):
+    for number, call in enumerate(program.calls):
+        for name, expression in call.items():
+            for option in re.findall(r", (?:layout|values)=[^,)]+", expression):
+                plainer = call | {name: expression.replace(option, "")}
+                yield replace(program, calls=[*program.calls[:number], plainer, *program.calls[number + 1 :]])
+
+
+def _smaller_extents(program):
+    shapes = re.findall(r"sample\(\((.*?)\)", str(program))
+    for extent in sorted({int(number) for shape in shapes for number in re.findall(r"\d+", shape)}, reverse=True):
+        for smaller in sorted({n for n in (2, extent // 2) if 1 < n < extent}):
+
+            def resized(text, extent=extent, smaller=smaller):
+                return re.sub(rf"(?<![\w.]){extent}(?![\w.])", str(smaller), text)
+
+            calls = [{name: resized(text) for name, text in call.items()} for call in program.calls]
+            yield replace(program, lines=[*map(resized, program.lines)], calls=calls)
