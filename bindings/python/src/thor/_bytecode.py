@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import collections
 import dataclasses
 import dis
@@ -24,6 +25,8 @@ _CELL_LOADS = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
 _CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
 _NAMED_STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
+#: What may lie between the load and the store of `count = count + step`, and keeps no copy of a value.
+_COMPUTING = ("LOAD_", "BINARY_", "INPLACE_", "UNARY_", "CALL", "PRECALL", "PUSH_NULL", "KW_NAMES", "SWAP", "ROT_")
 #: These reach attributes whose names need not be in the code.
 _REFLECTION = frozenset({"getattr", "hasattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "replace"})
 
@@ -46,6 +49,8 @@ class Reads:
     #: How often each name or constant key is loaded, and stored. `STORE` counts the stores to any key.
     loads: collections.Counter[Any] = dataclasses.field(default_factory=collections.Counter)
     stores: collections.Counter[Any] = dataclasses.field(default_factory=collections.Counter)
+    #: The names and constant keys that are loaded other than to update them, or to take one constant key from them.
+    used: set[Any] = dataclasses.field(default_factory=set)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -91,10 +96,14 @@ def augmented_subscripts(code: CodeType) -> frozenset[int]:
     instructions = list(dis.get_instructions(code))
     offsets: set[int] = set()
     for earlier, read, following in zip(instructions, instructions[1:], instructions[2:], strict=False):
-        # The array and the key are duplicated, since the store needs them too.
-        if _is_subscript(read) and (earlier.opname == "DUP_TOP_TWO" or (earlier.opname, earlier.arg) == ("COPY", 2)):
+        if _is_subscript(read) and _begins_item_update(earlier):
             offsets.update(range(read.offset, following.offset))
     return frozenset(offsets)
+
+
+def _begins_item_update(instruction: dis.Instruction) -> bool:
+    """`x[key] += value` duplicates the array and the key, since the store needs them too."""
+    return instruction.opname == "DUP_TOP_TWO" or (instruction.opname, instruction.arg) == ("COPY", 2)
 
 
 def _ends_two_arguments(instructions: Sequence[dis.Instruction], position: int) -> bool:
@@ -121,11 +130,19 @@ def _scan(instructions: Sequence[dis.Instruction], reads: Reads) -> None:
         **dict.fromkeys(_CELL_LOADS, reads.cells),
         **dict.fromkeys(_ATTRIBUTE_LOADS, reads.attributes),
     }
+    ends = [position for position, item in enumerate(instructions) if not item.opname.startswith(_COMPUTING)]
+
+    def is_for_update(position: int) -> bool:
+        return _updates(instructions, ends[bisect.bisect(ends, position)], instructions[position].argval)
+
     for position, instruction in enumerate(instructions):
         name, argument = instruction.opname, instruction.argval
         if name in tables:
-            tables[name][argument][_chain_at(instructions, position + 1)] = None
+            chain = _chain_at(instructions, position + 1)
+            tables[name][argument][chain] = None
             reads.loads[argument] += 1
+            if not (chain and chain[0][0] is Fetch.item) and not is_for_update(position):
+                reads.used.add(argument)
         elif name in _NAMED_STORES:
             reads.stores[argument] += 1
         elif name == "IMPORT_NAME":
@@ -135,6 +152,16 @@ def _scan(instructions: Sequence[dis.Instruction], reads: Reads) -> None:
         elif name in _CONSTANT_LOADS and isinstance(argument, (int, str)):
             reads.loads[argument] += _is_subscript(instructions[position + 1])
             reads.stores[argument] += instructions[position + 1].opname == "STORE_SUBSCR"
+            if _is_subscript(instructions[position + 1]) and not is_for_update(position):
+                reads.used.add(argument)
+
+
+def _updates(instructions: Sequence[dis.Instruction], end: int, name: Any) -> bool:
+    """Whether the computation that stops at `end` is stored to `name`, or to an item of it."""
+    last = instructions[end]
+    if last.opname == "STORE_SUBSCR":
+        return any(item.argval == name for item in instructions[end - 2 : end])
+    return _begins_item_update(last) or (last.opname in _NAMED_STORES and last.argval == name)
 
 
 def _is_subscript(instruction: dis.Instruction) -> bool:

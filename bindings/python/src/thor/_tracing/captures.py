@@ -127,7 +127,9 @@ class Captures:
         reads, name = self._reach.reads, self._name(place)
         is_stored = reads.stores[name] or (place.fetch is Fetch.item and reads.stores[STORE])
         are_numbers = type(now) in (int, float) and type(place.value) in (int, float)
-        return are_numbers and bool(is_stored) and reads.loads[name] <= reads.stores[name]
+        is_item = place.fetch is Fetch.item and type(place.holder) is Place
+        is_used = name in reads.used or (is_item and self._name(place.holder) in reads.used)
+        return are_numbers and bool(is_stored) and not is_used and reads.loads[name] <= reads.stores[name]
 
     def _settle(self, place: Place, now: Any) -> bool:
         """Leaves nothing of the trace in a place that the function stored to. Returns whether that lost nothing."""

@@ -248,6 +248,7 @@ class Reach:
             self.reads.reflected_names = [*(self.reads.reflected_names or ()), *reads.reflected_names]
         self.reads.loads.update(reads.loads)
         self.reads.stores.update(reads.stores)
+        self.reads.used.update(reads.used)
 
     def _is_user_class(self, kind: type) -> bool:
         module = sys.modules.get(kind.__module__)
