@@ -139,6 +139,7 @@ def test_bincount_has_the_length_that_it_is_given(device):
         (lambda x, i: np.power.at(x, i, 2), NotImplementedError),
         (lambda x, i: np.pad(x, 1, "edge", constant_values=1), ValueError),
         (lambda x, i: np.lib.stride_tricks.as_strided(x, (4,), x.strides), ValueError),
+        (lambda x, i: np.lib.stride_tricks.as_strided((x * 1j).imag, (2,)), NotImplementedError),
         (lambda x, i: (long := np.tile(x, 9), np.add.at(long[:20], i + 18, 1)), IndexError),
         (lambda x, i: x.view(np.int64).fill(0), ValueError),
     ],

@@ -83,6 +83,8 @@ CALCULUS = [
         "np.gradient(a, w, 2.0), np.gradient(a, w, axis=0, edge_order=2)",
         "np.trapezoid(x), np.trapezoid(x, w), np.trapezoid(x, dx=0.5, axis=0), np.trapezoid(x, y)",
         "np.ediff1d(x), np.ediff1d(v, w[:1], w)",
+        "np.convolve(np.tile(w, 16), x.ravel()), np.correlate(x.ravel(), w, 'full')",
+        "np.var(a, 1, mean=a.mean(1, keepdims=True)), np.std(a, mean=0.5)",
         "np.convolve(x.ravel(), v), np.convolve(w, x.ravel(), 'same'), np.convolve(x.ravel(), w[:3], 'valid')",
         "np.correlate(x.ravel(), v), np.correlate(w, x.ravel(), 'same'), np.correlate(v[:3], x.ravel(), 'full')",
         "np.polyval(v, x), np.polyval([1, 2], x)",

@@ -23,6 +23,8 @@ CASES += [
     Case("np.ldexp(x, i[:4] * 700 - 1075)", dtypes=("float64",), ulps=0),
     Case("np.frexp(x * 1e-310)", dtypes=("float64",), ulps=0),
     Case("np.gcd(w[:1] * 0 + 7540113804746346429, 4660046610375530309)", dtypes=("int64",)),
+    Case("np.divmod(z, y, out=(z, z.copy()))", dtypes=(*FLOATS, *INTEGERS)),
+    Case("np.round(x, 400), np.round(x, -400)", dtypes=FLOATS),
     Case("np.bitwise_count(~x)", dtypes=INTEGERS),
     Case("thor.erf(x)", dtypes=FLOATS, reference="special.erf(x)"),
     Case("thor.sigmoid(x)", dtypes=FLOATS, reference="special.expit(x)"),

@@ -23,6 +23,14 @@ from thor._graph.strides import Order, Strides
 Self = TypeVar("Self", bound="Storage")
 
 
+def order_letter(order: str | None, default: str) -> str:
+    """NumPy takes either case."""
+    letter = default if order is None else str(order).upper()
+    if letter not in ("K", "A", "C", "F"):
+        raise ValueError(f"order must be one of 'C', 'F', 'A' or 'K', not {order!r}.")
+    return letter
+
+
 class Storage:
     __slots__ = (
         "__weakref__",
@@ -110,10 +118,9 @@ class Storage:
         """Whether it is a real view of a complex array."""
         return self.dtype is not self._root.dtype
 
-    def _order(self, order: str = "K") -> Order | None:
+    def _order(self, order: str | None = "K") -> Order | None:
         """The layout of a copy; `None` is row-major."""
-        if order not in ("K", "A", "C", "F"):
-            raise ValueError(f"order must be one of 'C', 'F', 'A' or 'K', not {order!r}.")
+        order = order_letter(order, "K")
         if self._strides is None and order != "F":
             return None
         return layout.copy_order(self.shape, self.strides, self.itemsize, order)

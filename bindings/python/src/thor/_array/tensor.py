@@ -47,7 +47,10 @@ def _defers(other: Any) -> bool:
 
 def _comparison(ufunc: Any) -> Method:
     def compare(self: Tensor, other: Any) -> Any:
-        if other is None or isinstance(other, str) or _defers(other):
+        is_never_equal = other is None or isinstance(other, str)
+        if is_never_equal and self.shape and ufunc in (np.equal, np.not_equal):
+            return IMPLEMENTATIONS[np.full_like](self, ufunc is np.not_equal, bool)
+        if is_never_equal or _defers(other):
             return NotImplemented
         return IMPLEMENTATIONS[ufunc](self, other)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from thor import _dtypes
+from thor._array import memory
 from thor._array import operands as convert
 from thor._array.dispatch import implements
 from thor._dtypes import FLOAT64
@@ -135,12 +136,24 @@ def _slid(signal: Any, taps: Any, mode: str, name: str) -> Any:
     if signal.ndim != 1 or taps.ndim != 1 or taps.size == 0:
         raise ValueError(f"{name}: needs two vectors that are not empty, not {listing([signal, taps])}.")
     overhang = taps.size - 1
-    widths = {"valid": 0, "same": (taps.size // 2, overhang // 2), "full": overhang}.get(mode)
+    widths = {"valid": (0, 0), "same": (taps.size // 2, overhang // 2), "full": (overhang, overhang)}.get(mode)
     if widths is None:
         raise ValueError(f"{name}: mode must be 'valid', 'same' or 'full', not {mode!r}.")
     wide = _dtypes.widened(signal.dtype)
     windows = sliding_window_view(xp.pad(signal.astype(wide), widths), taps.size)
-    return (windows * taps).sum(-1, wide).astype(signal.dtype)
+    sums = (windows * taps).sum(-1, wide)
+    if any(widths) and is_inexact(wide) and not _is_surely_finite(taps):  # Zero padding times infinity is NaN.
+        before, after, count = *widths, sums.size
+        for start, stop in [(0, before), (count - after, count)] if 2 * (before + after) < count else [(0, count)]:
+            places = xp.arange(start - before, stop - before)[:, None] + xp.arange(taps.size)
+            overlapping = xp.where((places >= 0) & (places < signal.size), taps, 0)
+            sums[start:stop] = (windows[start:stop] * overlapping).sum(-1, wide)
+    return sums.astype(signal.dtype)
+
+
+def _is_surely_finite(x: Any) -> bool:
+    values = memory.value_if_cheap(x)
+    return values is not None and bool(np.isfinite(values).all())
 
 
 @implements(np.convolve)

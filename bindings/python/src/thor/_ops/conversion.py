@@ -13,6 +13,7 @@ from thor._array import operands as convert
 from thor._array.context import context
 from thor._array.dispatch import implements
 from thor._array.stand_in import resolve
+from thor._array.storage import order_letter
 from thor._array.tensor import Tensor
 from thor._errors import describe, entry_point
 from thor._foreign import borrow, is_foreign_array
@@ -58,16 +59,9 @@ def asarray(
         convert.check_array_type(obj, "asarray")
         array = np.asarray(obj, dtype=dtype)
         x = convert.copy_of(array, "asarray") if name in (None, "cpu") else convert.holding(array, "asarray")
-    flags = x.flags
-    fits = {"C": flags.c_contiguous, "F": flags.f_contiguous}.get(order or "K", True) and (
-        dtype is None or dtype is x.dtype
-    )
-    converted = (
-        x
-        if fits and not copy and not x._is_scalar
-        else _converted(x, x.dtype if dtype is None else dtype, order or "K")
-    )
-    converted = placed(converted, device)
+    flags, order, dtype = x.flags, order_letter(order, "K"), x.dtype if dtype is None else dtype
+    fits = dtype is x.dtype and {"C": flags.c_contiguous, "F": flags.f_contiguous}.get(order, True)
+    converted = placed(x if fits and not copy and not x._is_scalar else _converted(x, dtype, order), device)
     if copy is False and converted is not x and not x._is_scalar:
         raise ValueError(f"asarray: {describe(x)} cannot be converted without a copy. Use copy=None.")
     return converted
@@ -121,7 +115,7 @@ def _copy(x: Any, /, order: str = "K", subok: bool = False) -> Tensor:
 
 @implements(np.ndarray.copy)
 def _copy_method(x: Tensor, order: str = "C") -> Tensor:
-    return x if x._is_scalar else _converted(x, x.dtype, order)
+    return x if x._is_scalar else _converted(x, x.dtype, order_letter(order, "C"))
 
 
 @entry_point

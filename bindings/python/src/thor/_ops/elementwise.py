@@ -245,8 +245,10 @@ def _power_operator(base: Any, exponent: Any, out: Any = None) -> Tensor:
 
 
 @implements(np.divmod)
-def _divmod(a: Any, b: Any, /) -> tuple[Tensor, Tensor]:
-    return floor_divide(a, b), remainder(a, b)
+def _divmod(a: Any, b: Any, /, *outs: Any, out: Any = (None, None), **options: Any) -> tuple[Tensor, Tensor]:
+    first, second, *_ = *outs, *out
+    kept = [x.copy("K") if type(x) is Tensor else x for x in (convert.as_operand(x, "divmod") for x in (a, b))]
+    return floor_divide(a, b, out=first, **options), remainder(*kept, out=second, **options)  # `first` may be `a`.
 
 
 @implements(np.round, np.around)
@@ -260,7 +262,8 @@ def round(x: Any, /, decimals: int = 0, out: Any = None) -> Tensor:
     if is_complex(x.dtype):
         parts = [round(Tensor(part), decimals)._read() for part in nodes.parts(x._read())]
         return convert.result(nodes.pair(*parts), x._order(), out, "round")
-    scale = 10.0 ** max(decimals, -decimals)
+    places = max(decimals, -decimals)
+    scale = 10.0**places if places <= sys.float_info.max_10_exp else math.inf
     rounded = _rint(x * scale) / scale if decimals > 0 else _rint(x / scale) * scale
     return convert.result(nodes.cast(rounded._read(), x.dtype), rounded._order(), out, "round")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 from typing import Any
 
 import numpy as np
@@ -15,20 +16,30 @@ from thor._errors import UnsupportedError, unsupported
 from thor._ops.constants import are_constants, on_constants
 
 
-def _first_parameter(function: Any) -> str:
+@functools.lru_cache(maxsize=1024)
+def _operand_names(function: Any) -> tuple[str, ...]:
+    """Those of the first parameter, and of the others that have no default."""
     try:
-        return next(iter(inspect.signature(function).parameters), "")
+        parameters = inspect.signature(function).parameters.values()
     except ValueError:  # Written in C.
-        return "a"
+        return ("a",)
+    return tuple(
+        x.name for k, x in enumerate(parameters) if k == 0 or (x.default is x.empty and x.kind < x.VAR_POSITIONAL)
+    )
+
+
+def _call(original: Any, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Thor's functions take their operands by position, since the array API has other names for them than NumPy."""
+    names = _operand_names(original)[len(args) :] if kwargs else ()
+    named = list(itertools.takewhile(kwargs.__contains__, names))
+    return function(*args, *map(kwargs.get, named), **{key: kwargs[key] for key in kwargs if key not in named})
 
 
 def _run(name: str, original: Any, function: Any, args: Any, kwargs: Any) -> Any:
     """Whether Thor lacks the whole function or only what these arguments ask for, NumPy may compute a constant."""
     if function is not None:
         try:
-            if not args and (first := _first_parameter(original)) in kwargs:  # Thor's functions take it by position.
-                return function(kwargs[first], **{key: value for key, value in kwargs.items() if key != first})
-            return function(*args, **kwargs)
+            return _call(original, function, args, kwargs)
         except UnsupportedError:
             if not are_constants((args, kwargs)):
                 raise

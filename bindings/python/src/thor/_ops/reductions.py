@@ -18,6 +18,7 @@ from thor._graph import node as nodes
 from thor._graph.extent import maximum
 from thor._graph.node import Node, constant_like
 from thor._graph.node import elementwise as op
+from thor._ops.assignment import fitted
 
 _COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _ON_BOOLS = {"sum": "max", "prod": "min"}
@@ -132,13 +133,17 @@ def _mean_dtypes(task: _Reduction, dtype: Any) -> tuple[DType, DType]:
     return dtype, _dtypes.widened(dtype) if is_float(dtype) else FLOAT64
 
 
-def _variance(task: _Reduction, dtype: Any, ddof: float, correction: float | None) -> tuple[Node, DType]:
+def _variance(task: _Reduction, dtype: Any, ddof: float, correction: float | None, mean: Any) -> tuple[Node, DType]:
     """Takes two passes, since the mean of squares less the squared mean loses every digit."""
     if correction is not None and ddof != 0:
         raise ValueError(f"{task.name}: ddof and correction can't be provided simultaneously.")
     dtype, wide = _mean_dtypes(task, dtype)
     node = nodes.cast(task.node, wide)
-    centred = op("subtract", node, nodes.spread(task.average(node), node.shape, task.kept))
+    if mean is None:
+        centre = nodes.spread(task.average(node), node.shape, task.kept)
+    else:
+        centre = fitted(mean, wide, node.shape, task.name)
+    centred = op("subtract", node, centre)
     squares = functools.reduce(functools.partial(op, "add"), [op("multiply", x, x) for x in nodes.parts(centred)])
     return task.average(squares, float(ddof if correction is None else correction)), _dtypes.part_of(dtype)
 
@@ -235,11 +240,15 @@ def var(
     keepdims: bool = False,
     *,
     where: Any = True,
+    mean: Any = None,
     correction: float | None = None,
 ) -> Tensor:
-    """The variance over `axis`. `correction` and `ddof` are two names for what the divisor lacks."""
+    """The variance over `axis`. `correction` and `ddof` are two names for what the divisor lacks.
+
+    `mean` is the mean, if it is known already, with the axes kept.
+    """
     task = _Reduction("var", x, axis, keepdims, out, where)
-    return task.finish(nodes.cast(*_variance(task, dtype, ddof, correction)))
+    return task.finish(nodes.cast(*_variance(task, dtype, ddof, correction, mean)))
 
 
 @implements(np.std)
@@ -253,11 +262,12 @@ def std(
     keepdims: bool = False,
     *,
     where: Any = True,
+    mean: Any = None,
     correction: float | None = None,
 ) -> Tensor:
     """The square root of `var`."""
     task = _Reduction("std", x, axis, keepdims, out, where)
-    variance, dtype = _variance(task, dtype, ddof, correction)
+    variance, dtype = _variance(task, dtype, ddof, correction, mean)
     return task.finish(nodes.cast(op("sqrt", variance), dtype))
 
 

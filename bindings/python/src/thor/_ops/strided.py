@@ -51,7 +51,7 @@ def _as_strided(x: Any, shape: Any = None, strides: Any = None, subok: bool = Fa
         raise ValueError(f"as_strided: the shape {shape} and the strides {strides} differ in length.")
     root = x._root
     ordered = views.permuted(root, sorted(range(root.ndim), key=lambda axis: -root.strides[axis]))
-    if x._picks or not ordered.flags.c_contiguous or any(stride % x.itemsize for stride in strides):
+    if x._picks or x._is_of_parts or not ordered.flags.c_contiguous or any(stride % x.itemsize for stride in strides):
         raise unsupported("as_strided of an array with gaps, or between elements", [x], "Use sliding_window_view.")
     start, steps = x._offset // x.itemsize, [stride // x.itemsize for stride in strides]
     reaches = [step * (extent - 1) for step, extent in zip(steps, shape, strict=True)]

@@ -11,6 +11,7 @@ import numpy as np
 
 from thor._array import operands as convert
 from thor._array.dispatch import implements
+from thor._array.storage import order_letter
 from thor._array.tensor import Tensor
 from thor._errors import describe
 from thor._graph import node as nodes
@@ -87,7 +88,8 @@ def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
     """The same elements in a new shape: a view where NumPy's would be."""
     x = convert.as_tensor(x, "reshape")
     shape = _complete(convert.as_integers(shape), x)
-    if order not in ("C", "F", "A"):
+    order = order_letter(order, "C")
+    if order == "K":
         raise ValueError(f"reshape: order must be 'C', 'F' or 'A', not {order!r}.")
     if order == "F" or (order == "A" and x.flags.f_contiguous and not x.flags.c_contiguous):
         return permute_dims(reshape(permute_dims(x), shape[::-1], copy=copy))
@@ -107,7 +109,9 @@ def _reshape_method(x: Tensor, *shape: Any, order: str = "C", copy: bool | None 
 @implements(np.ravel)
 def _ravel(x: Any, /, order: str = "C") -> Tensor:
     x = convert.as_tensor(x, "ravel")
-    x = permuted(x, x._order(order) or range(x.ndim))
+    order = order_letter(order, "C")
+    # Unlike a copy's layout, the order of a walk through memory leaves a broadcast axis where it is.
+    x = permuted(x, (convert.common_order([x], x.ndim) if order == "K" else x._order(order)) or range(x.ndim))
     return reshape(x, -1, copy=None if layout.is_dense(x.shape, x.strides, x.itemsize) else True)
 
 
