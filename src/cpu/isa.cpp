@@ -93,6 +93,8 @@ Isa host_isa() {
   return chosen;
 }
 
+Isa best_isa() { return choose_isa("", supported_isas()); }
+
 bool host_is_amd() {
   if (AssumedVendor* const vendor = AssumedVendor::current()) return vendor->answer_is_amd();
 #ifdef __x86_64__

@@ -16,6 +16,7 @@ inline constexpr int kCacheLine = 64;
 
 /// The best level that this processor runs, or the one that `THOR_CPU_ISA` names. Chosen at first use.
 Isa host_isa();
+Isa best_isa();  ///< Whatever `THOR_CPU_ISA` says.
 bool host_is_amd();
 /// Whether products of bfloat16 should use `Native::DotPairs`.
 bool prefers_bfloat16_pairs(Isa isa);

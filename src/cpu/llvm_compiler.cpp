@@ -2,9 +2,12 @@
 
 #include <sys/stat.h>
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
+#include <utility>
+#include <vector>
 
 #include "cpu/llvm_library.h"
 #include "runtime/fork_guard.h"
@@ -87,6 +90,35 @@ Owned create_machine(const LlvmLibrary& llvm, const Target& target) {
   return {machine, llvm.dispose_machine};
 }
 
+/// A target machine spends a tenth of a small compilation on tables that it then keeps, so machines are used again.
+/// Each serves one thread at a time.
+class IdleMachines {
+ public:
+  /// Never destroyed: LLVM's own globals may have gone first.
+  static IdleMachines& get() {
+    static IdleMachines& instance = *new IdleMachines;
+    return instance;
+  }
+
+  Owned take(const LlvmLibrary& llvm, Isa isa) {
+    const std::scoped_lock lock(mutex_);
+    std::vector<Owned>& idle = idle_[isa];
+    if (idle.empty()) return create_machine(llvm, target_of(isa));
+    Owned machine = std::move(idle.back());
+    idle.pop_back();
+    return machine;
+  }
+
+  void give(Isa isa, Owned machine) {
+    const std::scoped_lock lock(mutex_);
+    idle_[isa].push_back(std::move(machine));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Isa, std::vector<Owned>> idle_;
+};
+
 /// Verifies too, because the code generator ends the process on bad IR.
 Owned parse(const LlvmLibrary& llvm, Handle context, const std::string& source) {
   OutputText error(llvm);
@@ -120,21 +152,25 @@ std::string emit_object(const LlvmLibrary& llvm, Handle module, Handle machine) 
   return {llvm.buffer_start(buffer.get()), llvm.buffer_size(buffer.get())};
 }
 
+/// With a machine and a context of its own, a compilation shares nothing with other threads.
+std::string compile(const LlvmLibrary& llvm, Handle machine, const std::string& source, const Target& target) {
+  const Owned context(llvm.create_context(), llvm.dispose_context);
+  const Owned module = parse(llvm, context.get(), source);
+  retarget(llvm, module.get(), machine, target);
+  optimize(llvm, module.get(), machine);
+  return emit_object(llvm, module.get(), machine);
+}
+
 }  // namespace
 
 std::string compile_llvm(std::string_view source, Isa isa) {
   const LlvmLibrary& llvm = LlvmLibrary::get();
   const ForkGuard no_fork;
   const auto registry = use_target(llvm, isa);
-
-  // With a machine and a context of its own, a compilation shares nothing with other threads.
-  const Target target = target_of(isa);
-  const Owned machine = create_machine(llvm, target);
-  const Owned context(llvm.create_context(), llvm.dispose_context);
-  const Owned module = parse(llvm, context.get(), std::string(source));
-  retarget(llvm, module.get(), machine.get(), target);
-  optimize(llvm, module.get(), machine.get());
-  return emit_object(llvm, module.get(), machine.get());
+  Owned machine = IdleMachines::get().take(llvm, isa);
+  std::string object = compile(llvm, machine.get(), std::string(source), target_of(isa));
+  IdleMachines::get().give(isa, std::move(machine));
+  return object;
 }
 
 std::string llvm_identity(Isa isa) {
