@@ -4,6 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "bind_disk_cache.h"
 #include "cpu/llvm_preload.h"
 #include "gil.h"
 #include "runtime/fork_guard.h"
@@ -99,6 +100,7 @@ NB_MODULE(_thor, module) {
   module.def("set_thread_works_alone", &thor::set_thread_works_alone);
   module.def("make_every_thread_work_alone", &thor::make_every_thread_work_alone);
   module.def("limit_host_pool", &thor::limit_host_pool, nb::call_guard<WithoutGil>());
+  bind_disk_cache(module);
   bind_devices(module);
   bind_backends(module);
   bind_graph(module);

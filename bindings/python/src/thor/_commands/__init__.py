@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 
 from thor import _thor
-from thor._commands import check, explain, info
+from thor._commands import cache, check, explain, info
 
-COMMANDS = {"info": info, "explain": explain, "check": check}
+COMMANDS = {"info": info, "explain": explain, "check": check, "cache": cache}
 
 
 def main(command_line: Sequence[str] | None = None) -> int:
