@@ -26,6 +26,7 @@ constexpr size_t kHugePage = size_t{2} << 20;
 constexpr size_t kLargestRequest = size_t{1} << 56;
 constexpr size_t kMaxIdleBytes = size_t{1} << 30;
 constexpr size_t kMaxIdleBlocks = 256;
+constexpr size_t kCheckedFrom = size_t{64} << 20;  // Faulting this in takes far longer than asking whether it fits.
 
 // Addresses that are equal modulo this share a cache set and look alike to the store buffer, so consecutive
 // allocations start at different offsets in their blocks.
@@ -57,7 +58,7 @@ struct Block {
 
 /// Four size classes to each doubling, with room for the stagger. The pages that are never touched cost nothing.
 size_t block_size(size_t bytes) {
-  const size_t step = std::bit_floor(bytes) / 4;
+  const size_t step = bytes > kMaxIdleBytes ? kHugePage : std::bit_floor(bytes) / 4;  // The largest are never reused.
   return (bytes + step - 1) / step * step + kAliasPeriod;
 }
 
@@ -98,15 +99,15 @@ class BlockPool {
       idle_bytes_ -= bytes;
       return start;
     }
-    if (uint8_t* start = map_block(bytes)) return start;
+    if (uint8_t* start = map(bytes)) return start;
     while (!idle_.empty()) drop_oldest();
-    if (uint8_t* start = map_block(bytes)) return start;
+    if (uint8_t* start = map(bytes)) return start;
     throw std::bad_alloc();
   }
 
   void give(Block block) noexcept {
     if (block.bytes > limit_) {
-      unmap_block(block);
+      unmap(block);
       return;
     }
     poison(block.start, block.bytes);
@@ -129,13 +130,26 @@ class BlockPool {
   }
 
  private:
+  uint8_t* map(size_t bytes) {
+    const auto more = static_cast<int64_t>(bytes);
+    uint8_t* const start = bytes < kCheckedFrom || could_hold(more, mapped_bytes_) ? map_block(bytes) : nullptr;
+    if (start != nullptr) mapped_bytes_ += more;
+    return start;
+  }
+
+  void unmap(Block block) {
+    unmap_block(block);
+    mapped_bytes_ -= static_cast<int64_t>(block.bytes);
+  }
+
   void drop_oldest() {
-    unmap_block(idle_.front());
+    unmap(idle_.front());
     idle_bytes_ -= idle_.front().bytes;
     idle_.erase(idle_.begin());
   }
 
   std::atomic<size_t> limit_;
+  std::atomic<int64_t> mapped_bytes_{0};  ///< In use or idle.
   std::mutex mutex_;
   std::vector<Block> idle_;  ///< Oldest first.
   size_t idle_bytes_ = 0;

@@ -1,6 +1,7 @@
 #include "runtime/system.h"
 
 #include <sched.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -92,6 +93,13 @@ int thread_count() {
 int64_t usable_memory() {
   const int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   return std::min(physical, cgroup_limits().bytes.value_or(physical));
+}
+
+bool could_hold(int64_t more_bytes, int64_t claimed) {
+  struct sysinfo machine{};
+  const auto swap = static_cast<int64_t>(sysinfo(&machine) == 0 ? machine.totalswap * machine.mem_unit : 0);
+  const int64_t private_pages = read_number("/proc/self/statm", 1) - read_number("/proc/self/statm", 2);
+  return more_bytes <= usable_memory() + swap - std::max(claimed, private_pages * sysconf(_SC_PAGESIZE));
 }
 
 }  // namespace thor
