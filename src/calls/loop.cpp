@@ -1,10 +1,9 @@
 #include <algorithm>
-#include <ctime>
 
 #include "calls/call.h"
 #include "calls/machine.h"
 #include "ir/calls.h"
-#include "runtime/host_hooks.h"
+#include "runtime/interruption.h"
 #include "support/arithmetic.h"
 #include "support/format.h"
 
@@ -36,18 +35,6 @@ struct Loop {
   std::shared_ptr<const Plan> step;
 };
 
-/// Lets the embedding language handle its signals, some ten times a second.
-void allow_interruption() {
-  constexpr int64_t kIntervalNanoseconds = 100'000'000;
-  thread_local int64_t due = 0;
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
-  const int64_t now = time.tv_sec * 1'000'000'000 + time.tv_nsec;
-  if (now < due) return;
-  due = now + kIntervalNanoseconds;
-  if (host_hooks().check_signals) host_hooks().check_signals();
-}
-
 class LoadedLoop final : public Function {
  public:
   LoadedLoop(const Loop& loop, Device& device)
@@ -68,12 +55,13 @@ class LoadedLoop final : public Function {
 
     machine_->run(start_, call.frame(start_, call.operands(), carries), stream);
     const Frame frame = call.frame(step_, inputs, spares);
+    InterruptionTimer interruptions;
     for (Dim trip = 0; form.trips ? trip < *form.trips : machine_->is_true(carries[0], call.status(), stream); ++trip) {
+      interruptions.poll();
       number = form.number_of(trip);
       point_at_rows(call, number, inputs);
       machine_->run(step_, frame, stream);
       for (const Swap& swap : loop_.swaps) std::swap(carries[swap.carry], spares[swap.carry]);
-      allow_interruption();
     }
     for (const Swap& swap : loop_.swaps)
       if (void* const result = call.results()[swap.carry]; carries[swap.carry] != result)

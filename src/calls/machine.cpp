@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "cuda/runtime/executable.h"
+#include "runtime/interruption.h"
 #include "runtime/stats.h"
 
 namespace thor::calls {
@@ -15,7 +16,9 @@ void count_launches(const Steps& steps) {
 class HostMachine final : public Machine {
  public:
   void run(const Steps& steps, const Frame& frame, StreamHandle stream) const override {
+    InterruptionTimer interruptions;
     for (const Step& step : steps.all()) {
+      if (!steps.is_brief()) interruptions.poll();
       step.run(frame, stream);
       frame.status->check();
     }

@@ -11,6 +11,7 @@
 #include <exception>
 #include <thread>
 
+#include "runtime/interruption.h"
 #include "runtime/sharing.h"
 #include "runtime/system.h"
 
@@ -33,6 +34,32 @@ void relax() {
   asm volatile("yield");
 #endif
 }
+
+/// Runs one thread's pieces of some work, and keeps each short enough for the caller to be interrupted promptly.
+class Pacer {
+ public:
+  Pacer(const Work& work, int thread) : work_(work), thread_(thread) {}
+
+  int64_t longest_piece() const { return longest_piece_; }
+
+  void run(int64_t begin, int64_t end) {
+    if (thread_ == 0) interruptions_.poll();
+    const std::chrono::nanoseconds start = coarse_time();
+    work_.run(begin, end, thread_);
+    // Growth is limited, since the first tasks may be the cheapest.
+    const std::chrono::nanoseconds elapsed = std::max(coarse_time() - start, kPieceTime / kFastestGrowth);
+    longest_piece_ = std::max<int64_t>(1, (end - begin) * (kPieceTime * kFastestGrowth / elapsed) / kFastestGrowth);
+  }
+
+ private:
+  static constexpr std::chrono::nanoseconds kPieceTime = std::chrono::milliseconds(64);
+  static constexpr int64_t kFastestGrowth = 32;
+
+  const Work& work_;
+  int thread_;
+  int64_t longest_piece_ = 1;
+  InterruptionTimer interruptions_;
+};
 
 }  // namespace
 
@@ -63,18 +90,14 @@ ThreadPool& ThreadPool::get() {
 }
 
 void ThreadPool::run(int64_t tasks, const Work& work) {
-  if (threads() == 1 || tasks <= 1 || works_alone()) {
-    if (tasks > 0) work.run(0, tasks, 0);
-    return;
-  }
-  const int64_t piece = std::max<int64_t>(1, tasks / threads() / 4);
-  for (int64_t begin = 0; begin < tasks; begin += piece) {
-    if (!taken_.exchange(true, std::memory_order_acquire)) {
-      run_with_workers(begin, tasks, work);
-      taken_.store(false, std::memory_order_release);
-      return;
-    }
-    work.run(begin, std::min(begin + piece, tasks), 0);
+  const bool is_shared = threads() > 1 && tasks > 1 && !works_alone();
+  const int64_t piece = is_shared ? std::max<int64_t>(1, tasks / threads() / 4) : tasks;
+  Pacer pacer(work, 0);
+  for (int64_t begin = 0; begin < tasks;) {
+    if (is_shared && !taken_.exchange(true, std::memory_order_acquire)) return run_with_workers(begin, tasks, work);
+    const int64_t end = begin + std::min({piece, pacer.longest_piece(), tasks - begin});
+    pacer.run(begin, end);
+    begin = end;
   }
 }
 
@@ -119,20 +142,32 @@ void ThreadPool::run_with_workers(int64_t begin, int64_t end, const Work& work) 
   ++round_.value;
   round_.wake(static_cast<int>(std::min<int64_t>(tasks, threads())) - 1);
 
-  drain_shares(0);
+  try {
+    drain_shares(0);
+  } catch (...) {
+    for (Share& share : shares_) share.next.store(share.end, std::memory_order_relaxed);
+    finish_round();
+    throw;
+  }
+  finish_round();
+}
 
-  // A worker that has not joined by now is not waited for.
+/// A worker that has not joined by now is not waited for.
+void ThreadPool::finish_round() {
   for (uint32_t helpers = helpers_.value -= kOpen; helpers != 0;) helpers = helpers_.wait_for_change(helpers);
+  taken_.store(false, std::memory_order_release);
 }
 
 void ThreadPool::drain_shares(int thread) {
+  Pacer pacer(*work_, thread);
   for (int step = 0; step < threads(); ++step) {
     Share& share = shares_[(thread + step) % threads()];
     for (int64_t begin = share.next.load(std::memory_order_relaxed); begin < share.end;) {
       // Pieces shrink as a share runs out, so that the threads finish together.
-      const int64_t end = std::min(share.end, begin + std::max(smallest_piece_, (share.end - begin) / 3));
+      const int64_t piece = std::min(pacer.longest_piece(), std::max(smallest_piece_, (share.end - begin) / 3));
+      const int64_t end = std::min(share.end, begin + piece);
       if (share.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) {
-        work_->run(begin, end, thread);
+        pacer.run(begin, end);
         begin = end;
       }
     }

@@ -29,6 +29,7 @@ class ThreadPool {
   int threads() const { return static_cast<int>(shares_.size()); }
 
   /// Returns when every task has run. The caller works too, as thread 0, and alone while others have the workers.
+  /// A signal handler of the host may end a long run by throwing, and no task is running once it has.
   void run(int64_t tasks, const Work& work);
 
  private:
@@ -51,6 +52,7 @@ class ThreadPool {
   void start_workers();
   void serve(int thread);
   void run_with_workers(int64_t begin, int64_t end, const Work& work);
+  void finish_round();
   void drain_shares(int thread);
 
   Signal round_;    ///< Counts the times that work was offered.

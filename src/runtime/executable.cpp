@@ -5,20 +5,12 @@
 
 #include "runtime/allocation.h"
 #include "runtime/host_memory.h"
+#include "runtime/interruption.h"
 #include "runtime/kernel_cache.h"
 #include "runtime/stats.h"
 
 namespace thor {
 namespace {
-
-constexpr int64_t kBriefWork = int64_t{1} << 19;  // Bytes plus operations: some tens of microseconds.
-
-bool has_little_work(const Plan& plan) {
-  for (const PlannedKernel& kernel : plan.kernels)
-    for (const Stage& stage : kernel.schedule.stages)
-      if (stage.launch.parallel || stage.waits) return false;
-  return bytes_moved(plan) <= kBriefWork - flops(plan);
-}
 
 /// The bytes of each block that a run will need.
 std::vector<size_t> allocations_of(const Plan& plan) {
@@ -38,14 +30,9 @@ Steps load(const Plan& plan, Device& device) {
 
 }  // namespace
 
-void compile(const Plan& plan) {
-  compile_kernels(*plan.backend, plan.kernels);
-  for (const PlannedKernel& kernel : plan.kernels)
-    for (const auto& body : kernel.bodies) compile(*body);
-}
+void compile(const Plan& plan) { compile_kernels(*plan.backend, plan.kernels); }
 
-Executable::Executable(const Plan& plan, Device& device)
-    : steps_(load(plan, device)), is_brief_(has_little_work(plan)) {}
+Executable::Executable(const Plan& plan, Device& device) : steps_(load(plan, device)) {}
 
 void Executable::run(std::span<void* const> inputs, std::span<void* const> outputs) const {
   Frame frame = steps_.frame(inputs, outputs);
@@ -53,7 +40,9 @@ void Executable::run(std::span<void* const> inputs, std::span<void* const> outpu
   Status status;
   frame.temporaries = temporaries.data();
   frame.status = &status;
+  InterruptionTimer interruptions;
   for (const Step& step : steps_.all()) {
+    if (!is_brief()) interruptions.poll();
     step.run(frame, nullptr);
     stats().launches.fetch_add(1, std::memory_order_relaxed);
     status.check();

@@ -18,11 +18,10 @@ class Executable {
   void run(std::span<void* const> inputs, std::span<void* const> outputs) const;
 
   /// Whether a run is so short that a caller need not release its own locks for it.
-  bool is_brief() const { return is_brief_; }
+  bool is_brief() const { return steps_.is_brief(); }
 
  private:
   Steps steps_;
-  bool is_brief_;
 };
 
 }  // namespace thor

@@ -18,7 +18,7 @@ struct HostHooks {
   std::function<std::string(int sm)> locate_backend;
   /// Tells the user that it cannot be used, and how to mend it. `problem` is like "is version 0.2".
   std::function<void(int sm, std::string_view problem)> refuse_backend;
-  /// Called now and then during a long loop, which it may end by throwing.
+  /// Called now and then during long work, which it may end by throwing.
   std::function<void()> check_signals;
 };
 

@@ -2,146 +2,107 @@
 
 #include <algorithm>
 #include <atomic>
-#include <exception>
+#include <functional>
 #include <mutex>
-#include <system_error>
-#include <thread>
-#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
+#include "runtime/background.h"
+#include "runtime/code_table.h"
 #include "runtime/disk_cache.h"
 #include "runtime/fork_guard.h"
 #include "runtime/host_hooks.h"
+#include "runtime/interruption.h"
 #include "runtime/stats.h"
 #include "runtime/stored_code.h"
-#include "runtime/system.h"
 #include "runtime/version.h"
 #include "support/format.h"
 
 namespace thor {
 namespace {
 
-/// What the process knows about one source for one backend.
-struct Entry {
-  std::string_view source;
-  std::mutex mutex;  ///< Held while the code is compiled, and to use `loaded`.
-  std::atomic<bool> ready{false};
-  std::string binary;  ///< Constant once `ready`.
-  std::unordered_map<const Device*, std::shared_ptr<const Function>> loaded;
-};
-
-/// Entries are never destroyed, since other threads may still run their code while the process exits.
-Entry& find_entry(const Backend& backend, const std::string& source) {
-  const ForkGuard no_fork;
-  static std::mutex mutex;
-  static auto& entries = *new std::unordered_map<const Backend*, std::unordered_map<std::string, Entry>>;
-  const std::scoped_lock lock(mutex);
-  const auto [place, is_new] = entries[&backend].try_emplace(source);
-  if (is_new) place->second.source = place->first;
-  return place->second;
-}
+using Codes = std::vector<std::shared_ptr<Code>>;
 
 thread_local const StoredCode* stored_code = nullptr;
 
-/// Stored code is known by its bytes, so that it can never stand for a source in another program.
-Entry& stored_entry(std::string binary) {
-  const ForkGuard no_fork;
-  static std::mutex mutex;
-  static auto& entries = *new std::unordered_map<std::string, Entry>;
-  const std::scoped_lock lock(mutex);
-  const auto [place, is_new] = entries.try_emplace(std::move(binary));
-  if (is_new) {
-    place->second.binary = place->first;
-    place->second.ready = true;
-  }
-  return place->second;
+std::shared_ptr<Code> code_to_run(const Backend& backend, const std::string& source) {
+  const std::optional<std::string> stored = stored_code ? stored_code->find(backend, source) : std::nullopt;
+  return stored ? find_stored_code(*stored) : find_code(backend, source);
 }
 
-Entry& entry_to_run(const Backend& backend, const std::string& source) {
-  std::optional<std::string> stored = stored_code ? stored_code->find(backend, source) : std::nullopt;
-  return stored ? stored_entry(*std::move(stored)) : find_entry(backend, source);
+/// One for each stage that is not prebuilt, and then those of the kernels' bodies.
+Codes codes_of(const Backend& backend, std::span<const PlannedKernel> kernels) {
+  Codes codes;
+  for (const PlannedKernel& kernel : kernels)
+    for (const Stage& stage : kernel.schedule.stages)
+      if (!stage.prebuilt) codes.push_back(code_to_run(backend, stage.source));
+  for (const PlannedKernel& kernel : kernels)
+    for (const auto& body : kernel.bodies)
+      std::ranges::move(codes_of(*body->backend, body->kernels), std::back_inserter(codes));
+  return codes;
 }
 
-/// The work of making one entry ready. What goes wrong is kept for the calling thread to report.
-struct Job {
-  Entry* entry = nullptr;
-  std::exception_ptr error;
-  std::optional<std::string> disk_problem;
-};
+/// The work of making some code ready, from the disk or from its source.
+struct Build {
+  Build(const Backend& backend, Codes codes) : backend(backend), codes(std::move(codes)) {}
 
-void run_job(Job& job, const Backend& backend, const DiskCache& disk, const std::string& identity) {
-  Entry& entry = *job.entry;
-  const ForkGuard no_fork;
-  const std::scoped_lock lock(entry.mutex);
-  if (entry.ready) return;
-  const std::string key = format("{}\n{}", identity, entry.source);
-  if (std::optional<std::string> stored = disk.read(key)) {
-    entry.binary = std::move(*stored);
-    ++stats().disk_hits;
-  } else {
-    entry.binary = backend.compile(entry.source);
-    ++stats().compilations;
-    job.disk_problem = disk.write(key, entry.binary);
-  }
-  entry.ready = true;
-}
+  const Backend& backend;
+  Codes codes;
+  std::string identity = format("thor {} {} {}", version(), backend.name(), backend.compiler_identity());
+  DiskCache disk;
+  std::vector<std::optional<std::string>> disk_problems{codes.size()};
 
-void run_jobs(std::vector<Job>& jobs, const Backend& backend) {
-  const std::string identity = format("thor {} {} {}", version(), backend.name(), backend.compiler_identity());
-  const DiskCache disk;
-  std::atomic<size_t> next{0};
-  const auto work = [&] {
-    for (size_t index = next++; index < jobs.size(); index = next++) {
-      try {
-        run_job(jobs[index], backend, disk, identity);
-      } catch (...) {
-        jobs[index].error = std::current_exception();
-      }
+  void run(size_t number) {
+    Code& code = *codes[number];
+    const ForkGuard no_fork;
+    const std::scoped_lock lock(code.mutex);
+    if (code.ready) return;
+    const std::string key = format("{}\n{}", identity, code.source);
+    if (std::optional<std::string> stored = disk.read(key)) {
+      code.binary = std::move(*stored);
+      ++stats().disk_hits;
+    } else {
+      code.binary = backend.compile(code.source);
+      ++stats().compilations;
+      disk_problems[number] = disk.write(key, code.binary);
     }
-  };
-  const size_t threads = jobs.size() > 1 ? std::min<size_t>(jobs.size(), thread_count()) : 1;
-  std::vector<std::jthread> helpers;
-  try {
-    while (helpers.size() + 1 < threads) helpers.emplace_back(work);
-  } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the threads that did start do the work.
+    code.ready = true;
   }
-  work();
-}
+};
 
 void warn_once_about_disk(const std::string& problem) {
   static std::atomic<bool> warned{false};
   if (warned.exchange(true) || !host_hooks().warn) return;
-  host_hooks().warn(format(
-      "Thor's disk cache is not in use ({}), so each process compiles its kernels again. Set THOR_CACHE_DIR to a "
-      "directory that you can write to.",
-      problem));
+  host_hooks().warn(
+      format("Thor cannot store kernels in its disk cache, so each process compiles them again: {}. Mend that, or set "
+             "THOR_CACHE_DIR to a directory that only you can write to.",
+             problem));
 }
 
-void make_ready(std::span<Entry* const> entries, const Backend& backend) {
-  std::vector<Job> jobs;
-  for (Entry* const entry : entries)
-    if (!entry->ready && std::ranges::find(jobs, entry, &Job::entry) == jobs.end()) jobs.push_back({.entry = entry});
-  if (!jobs.empty()) run_jobs(jobs, backend);
-  for (const Job& job : jobs) {
-    if (job.error) std::rethrow_exception(job.error);
-    if (job.disk_problem) warn_once_about_disk(*job.disk_problem);
-  }
+void make_ready(const Codes& codes, const Backend& backend) {
+  Codes missing;
+  std::unordered_set<const Code*> seen;
+  for (const auto& code : codes)
+    if (!code->ready && seen.insert(code.get()).second) missing.push_back(code);
+  if (missing.empty()) return;
+  // The longest go first, so that the threads finish together.
+  std::ranges::sort(missing, std::greater(), [](const auto& code) { return code->source.size(); });
+
+  const auto build = std::make_shared<Build>(backend, std::move(missing));
+  run_in_background(
+      build->codes.size(), [build](size_t number) { build->run(number); },
+      [](size_t /*finished*/) { allow_interruption(); });
+  for (const std::optional<std::string>& problem : build->disk_problems)
+    if (problem) warn_once_about_disk(*problem);
 }
 
-/// One for each stage that is not prebuilt.
-std::vector<Entry*> entries_of(const Backend& backend, std::span<const PlannedKernel> kernels) {
-  std::vector<Entry*> entries;
-  for (const PlannedKernel& kernel : kernels)
-    for (const Stage& stage : kernel.schedule.stages)
-      if (!stage.prebuilt) entries.push_back(&entry_to_run(backend, stage.source));
-  return entries;
-}
-
-std::shared_ptr<const Function> load(Entry& entry, const std::string& name, Device& device) {
+std::shared_ptr<const Function> load(Code& code, const std::string& name, Device& device) {
   const ForkGuard no_fork;
-  const std::scoped_lock lock(entry.mutex);
-  std::shared_ptr<const Function>& function = entry.loaded[&device];
-  if (!function) function = device.load(entry.binary, name);
+  const std::scoped_lock lock(code.mutex);
+  // A graph that a user has captured may launch a GPU's kernel after Thor's last program for it has gone.
+  if (!device.is_host()) code.pinned = true;
+  std::shared_ptr<const Function>& function = code.loaded[&device];
+  if (!function) function = device.load(code.binary, name);
   return function;
 }
 
@@ -151,31 +112,31 @@ StoredCode::StoredCode(Finder finder) : finder_(std::move(finder)), outer_(std::
 StoredCode::~StoredCode() { stored_code = outer_; }
 
 std::vector<std::string> machine_code(const Backend& backend, std::span<const std::string> sources) {
-  std::vector<Entry*> entries;
-  for (const std::string& source : sources) entries.push_back(&find_entry(backend, source));
-  make_ready(entries, backend);
-  std::vector<std::string> binaries(entries.size());
-  std::ranges::transform(entries, binaries.begin(), &Entry::binary);
+  Codes codes;
+  for (const std::string& source : sources) codes.push_back(find_code(backend, source));
+  make_ready(codes, backend);
+  std::vector<std::string> binaries(codes.size());
+  std::ranges::transform(codes, binaries.begin(), &Code::binary);
   return binaries;
 }
 
 void compile_kernels(const Backend& backend, std::span<const PlannedKernel> kernels) {
-  make_ready(entries_of(backend, kernels), backend);
+  make_ready(codes_of(backend, kernels), backend);
 }
 
 bool are_compiled(const Backend& backend, std::span<const PlannedKernel> kernels) {
-  return std::ranges::all_of(entries_of(backend, kernels), [](const Entry* entry) { return entry->ready.load(); });
+  return std::ranges::all_of(codes_of(backend, kernels), [](const auto& code) { return code->ready.load(); });
 }
 
 std::vector<std::shared_ptr<const Function>> load_kernels(const Backend& backend,
                                                           std::span<const PlannedKernel> kernels, Device& device) {
   std::vector<std::shared_ptr<const Function>> functions;
-  const std::vector<Entry*> entries = entries_of(backend, kernels);
-  make_ready(entries, backend);
-  auto entry = entries.begin();
+  const Codes codes = codes_of(backend, kernels);
+  make_ready(codes, backend);
+  auto code = codes.begin();
   for (const PlannedKernel& kernel : kernels)
     for (const Stage& stage : kernel.schedule.stages)
-      functions.push_back(stage.prebuilt ? stage.prebuilt->load(device) : load(**entry++, stage.entry, device));
+      functions.push_back(stage.prebuilt ? stage.prebuilt->load(device) : load(**code++, stage.entry, device));
   return functions;
 }
 

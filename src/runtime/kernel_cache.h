@@ -9,8 +9,8 @@
 
 namespace thor {
 
-/// Finds the code of each kernel in memory or on disk, and compiles the rest in parallel. A source is compiled once in
-/// a process, however many threads ask for it.
+/// Finds the code of each kernel in memory or on disk, and compiles the rest in parallel, with those of its bodies. A
+/// source is compiled once, however many threads ask for it. A signal handler of the host may end the wait by throwing.
 void compile_kernels(const Backend& backend, std::span<const PlannedKernel> kernels);
 
 /// Whether all of that is already done.

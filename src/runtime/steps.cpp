@@ -11,6 +11,14 @@ namespace thor {
 namespace {
 
 constexpr size_t kSlotsOnStack = 256;
+constexpr int64_t kBriefWork = int64_t{1} << 19;  // Bytes plus operations: some tens of microseconds.
+
+bool has_little_work(const Plan& plan) {
+  for (const PlannedKernel& kernel : plan.kernels)
+    for (const Stage& stage : kernel.schedule.stages)
+      if (stage.launch.parallel || stage.waits) return false;
+  return bytes_moved(plan) <= kBriefWork - flops(plan);
+}
 
 Slot resolve(const Argument& argument, const PlannedKernel& kernel, const Plan& plan) {
   if (argument.kind == Argument::Kind::Workspace)
@@ -60,7 +68,7 @@ void Step::run(const Frame& frame, StreamHandle stream) const {
   function->launch(launch, {parameters, slots.size()}, stream);
 }
 
-Steps::Steps(const Plan& plan, Device& device) : temporary_bytes_(plan.peak_bytes) {
+Steps::Steps(const Plan& plan, Device& device) : temporary_bytes_(plan.peak_bytes), is_brief_(has_little_work(plan)) {
   if (plan.backend != &device.backend()) {
     throw ValueError("run", "a plan for {} cannot run on {}, which is {}.", plan.backend->name(), device.name(),
                      device.backend().name());

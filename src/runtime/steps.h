@@ -54,6 +54,7 @@ class Steps {
 
   std::span<const Step> all() const { return steps_; }
   size_t temporary_bytes() const { return temporary_bytes_; }
+  bool is_brief() const { return is_brief_; }  ///< Whether a run on the host takes only microseconds.
   bool checks_indices() const { return checks_indices_; }
 
   /// It still lacks the temporaries and the status.
@@ -64,6 +65,7 @@ class Steps {
 
   std::vector<Step> steps_;
   size_t temporary_bytes_;
+  bool is_brief_;
   bool checks_indices_ = false;
   size_t inputs_needed_ = 0;
   size_t outputs_needed_ = 0;

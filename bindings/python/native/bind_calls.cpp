@@ -8,6 +8,7 @@
 #include "arrays.h"
 #include "gil.h"
 #include "ir/calls.h"
+#include "runtime/fork_guard.h"
 #include "runtime/host_hooks.h"
 
 namespace thor::python {
@@ -38,6 +39,7 @@ class PythonFunction final : public HostFunction {
   std::string name() const override { return name_; }
 
   void call(std::span<const HostArray> operands, std::span<const HostArray> results) const override {
+    const ForkWindow window;  // A GPU's work is queued under a guard.
     const WithGil locked;
     nb::list arguments;
     for (const HostArray& operand : operands)

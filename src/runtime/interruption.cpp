@@ -1,0 +1,16 @@
+#include "runtime/interruption.h"
+
+#include <unistd.h>
+
+#include "runtime/fork_guard.h"
+#include "runtime/host_hooks.h"
+
+namespace thor {
+
+void allow_interruption() {
+  const ForkWindow window;
+  // Only the main thread handles signals, so the others need not wait for the host's lock.
+  if (gettid() == getpid() && host_hooks().check_signals) host_hooks().check_signals();
+}
+
+}  // namespace thor
