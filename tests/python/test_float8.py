@@ -6,23 +6,10 @@ import pytest
 
 import thor
 from support.compare import assert_same
-from support.data import special_values
+from support.data import Forwarding, special_values
 from support.expressions import check, routes
 
 pytestmark = pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])
-
-
-class Foreign:
-    """An array that only DLPack can read."""
-
-    def __init__(self, tensor):
-        self.tensor = tensor
-
-    def __dlpack__(self, **options):
-        return self.tensor.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.tensor.__dlpack_device__()
 
 
 def every_value(dtype):
@@ -81,7 +68,7 @@ def test_it_is_moved_sorted_and_scanned(device, dtype, rng):
 
 def test_it_passes_through_dlpack(device, dtype):
     tensor = thor.asarray(every_value(dtype), device=device)
-    assert_same(thor.from_dlpack(Foreign(tensor)).numpy(), every_value(dtype))
+    assert_same(thor.from_dlpack(Forwarding(tensor)).numpy(), every_value(dtype))
 
 
 def test_the_namespace_knows_it(dtype):

@@ -10,6 +10,7 @@ import pytest
 import thor
 from support import foreign_arrays
 from support.compare import assert_same
+from support.data import Forwarding
 from support.foreign_arrays import LIBRARIES, Both, Dlpack, Exchange, Interface, LegacyDlpack, Taken
 from support.gpu_runtime import (
     X,
@@ -192,17 +193,6 @@ def test_what_is_exported_describes_the_view():
     assert (copied.managed.flags, copied.address == address_of(tensor)) == (2, False)
     assert not hasattr(thor.asarray(X), "__cuda_array_interface__")
     assert_same(np.from_dlpack(tensor, device="cpu"), X)
-
-
-class Forwarding:
-    def __init__(self, tensor):
-        self.tensor = tensor
-
-    def __dlpack__(self, **options):
-        return self.tensor.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.tensor.__dlpack_device__()
 
 
 @pytest.mark.parametrize(

@@ -115,3 +115,16 @@ LAYOUTS = {
     "misaligned": _misaligned,
     "big_endian": lambda a: a.astype(a.dtype.newbyteorder(">")),
 }
+
+
+class Forwarding:
+    """A tensor, as an array that only DLPack can read."""
+
+    def __init__(self, tensor):
+        self.tensor = tensor
+
+    def __dlpack__(self, **options):
+        return self.tensor.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.tensor.__dlpack_device__()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 
@@ -22,6 +22,12 @@ def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:
     if isinstance(nest, (tuple, list)):
         return constructor(nest)([map_leaves(function, item) for item in nest])
     return function(nest)
+
+
+def refilled(nest: Any, values: Iterable[Any], is_slot: Callable[[Any], bool] = lambda leaf: True) -> Any:
+    """`nest`, with the next of `values` in the place of each leaf that is a slot."""
+    remaining = iter(values)
+    return map_leaves(lambda leaf: next(remaining) if is_slot(leaf) else leaf, nest)
 
 
 def constructor(container: Any) -> Callable[[Any], Any]:

@@ -39,8 +39,7 @@ def leaves(nest: Any) -> list[Operand]:
 
 
 def with_leaves(nest: Any, values: Iterable[Any]) -> Any:
-    rest = iter(values)
-    return _nest.map_leaves(lambda leaf: None if leaf is None else next(rest), nest)
+    return _nest.refilled(nest, values, lambda leaf: leaf is not None)
 
 
 def matched(

@@ -6,7 +6,6 @@ Each rule takes a node whose operands are resolved. It gives an equal node, or `
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -19,7 +18,8 @@ from thor._dask.links import WHOLE, index_maps, links_of
 from thor._dask.splits import Split, Splits, common, grid_of, origins_of, split_into
 from thor._dask.stage import Stage
 from thor._dask.unrolling import MOST_TRIPS
-from thor._dtypes import BOOL, INT64, DType
+from thor._dtypes import INT64
+from thor._graph import combining
 from thor._graph import node as nodes
 from thor._graph.node import FIXED, INDEXED, Node
 from thor._graph.node import elementwise as op
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 #: Each place in a window costs a shifted copy of the array.
 _LONGEST_WINDOW = 32
-_COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 _DESCRIPTIONS = {
     "affine_view": f"a sliding window of more than {_LONGEST_WINDOW} elements",
     "gather": "indexing with an array",
@@ -109,18 +108,10 @@ def _scatter(splitter: Splitter, node: Node) -> Node | None:
         if any(split and link is WHOLE for split, link in zip(splitter.splits[operand], axes, strict=True)):
             return None
     wide = _dtypes.widened(node.dtype)
-    empty = splitter.resolve(nodes.constant(_identity(kind, wide), wide, node.shape))
+    empty = splitter.resolve(nodes.constant(combining.identity(kind, wide), wide, node.shape))
     operands = (empty, splitter.resolve(nodes.cast(values, wide)), *indices)
     total = splitter.reduce_across(Node("scatter", operands, node.attributes, node.shape, wide), kind)
-    return nodes.cast(op(_COMBINERS[kind], nodes.cast(base, wide), total), node.dtype)
-
-
-def _identity(kind: str, dtype: DType) -> float:
-    if kind in ("sum", "prod") or dtype is BOOL:
-        return kind in ("prod", "min")
-    if _dtypes.is_float(dtype):
-        return math.inf if kind == "min" else -math.inf
-    return _dtypes.integer_range(dtype)[-1 if kind == "min" else 0]
+    return nodes.cast(op(combining.COMBINERS[kind], nodes.cast(base, wide), total), node.dtype)
 
 
 def _scan(splitter: Splitter, node: Node) -> Node:

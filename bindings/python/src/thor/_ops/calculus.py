@@ -11,9 +11,9 @@ from thor import _dtypes
 from thor._array import memory
 from thor._array import operands as convert
 from thor._array.dispatch import implements
-from thor._dtypes import FLOAT64
+from thor._dtypes import FLOAT64, is_float
 from thor._errors import describe, listing
-from thor._ops.composite import along, inexact, is_inexact, operand, part, promoted, result, tensor, xp
+from thor._ops.composite import along, inexact, operand, part, promoted, result, tensor, xp
 from thor._ops.strided import sliding_window_view
 
 
@@ -85,9 +85,9 @@ def _unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * ma
     x = tensor(p, "unwrap")
     axis, steps = convert.as_axis(axis, x.ndim, "unwrap", x), xp.diff(x, axis=axis)
     dtype = convert.result_dtype([steps, operand(period, "unwrap")], "unwrap")
-    half = period / 2 if is_inexact(dtype) else period // 2
+    half = period / 2 if is_float(dtype) else period // 2
     wrapped = (steps + half) % period - half
-    if is_inexact(dtype) or period % 2 == 0:  # A step of half a period keeps its direction.
+    if is_float(dtype) or period % 2 == 0:  # A step of half a period keeps its direction.
         wrapped = xp.where((wrapped == -half) & (steps > 0), half, wrapped)
     jumps = xp.where(abs(steps) < (period / 2 if discont is None else discont), 0, wrapped - steps)
     pieces = [part(x, axis, None, 1), part(x, axis, 1, None) + jumps.cumsum(axis)]
@@ -142,7 +142,7 @@ def _slid(signal: Any, taps: Any, mode: str, name: str) -> Any:
     wide = _dtypes.widened(signal.dtype)
     windows = sliding_window_view(xp.pad(signal.astype(wide), widths), taps.size)
     sums = (windows * taps).sum(-1, wide)
-    if any(widths) and is_inexact(wide) and not _is_surely_finite(taps):  # Zero padding times infinity is NaN.
+    if any(widths) and is_float(wide) and not _is_surely_finite(taps):  # Zero padding times infinity is NaN.
         before, after, count = *widths, sums.size
         for start, stop in [(0, before), (count - after, count)] if 2 * (before + after) < count else [(0, count)]:
             places = xp.arange(start - before, stop - before)[:, None] + xp.arange(taps.size)

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from thor import _dtypes
 from thor._array import memory
 from thor._array import operands as convert
 from thor._array.dispatch import IMPLEMENTATIONS
 from thor._array.stand_in import resolve
 from thor._array.tensor import Tensor
-from thor._dtypes import BOOL, FLOAT64, INT64, Array, DType
+from thor._dtypes import FLOAT64, INT64, Array, is_float
 from thor._errors import describe
 
 
@@ -38,7 +37,7 @@ def operand(value: Any, name: str) -> Any:
 def integers(value: Any, name: str) -> Any:
     """Positions or counts, as int64."""
     x = tensor(value, name)
-    if x.size and is_inexact(x.dtype):
+    if x.size and is_float(x.dtype):
         raise TypeError(f"{name}: needs integers, not {describe(x)}. Cast them with astype.")
     return x.astype(INT64, copy=False)
 
@@ -46,11 +45,7 @@ def integers(value: Any, name: str) -> Any:
 def inexact(value: Any, name: str) -> Any:
     """Integers and bools become float64."""
     x = tensor(value, name)
-    return x if is_inexact(x.dtype) else x.astype(FLOAT64)
-
-
-def is_inexact(dtype: DType) -> bool:
-    return dtype.kind not in "biu"
+    return x if is_float(x.dtype) else x.astype(FLOAT64)
 
 
 def is_traced(value: Any) -> bool:
@@ -99,12 +94,3 @@ def bounded(index: Any, extent: int) -> Any:
 def checked(x: Any, is_valid: Any) -> Any:
     """`x`, if `is_valid` is true everywhere. Reading outside a table is how a running program raises."""
     return x + xp.zeros(1, x.dtype).take(~is_valid)
-
-
-def extreme(dtype: DType, largest: bool) -> Any:
-    """The Python number that no element of `dtype` passes."""
-    if dtype is BOOL:
-        return largest
-    if is_inexact(dtype):
-        return np.inf if largest else -np.inf
-    return _dtypes.integer_range(dtype)[-1 if largest else 0]

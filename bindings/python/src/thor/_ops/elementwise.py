@@ -246,7 +246,7 @@ def _power_operator(base: Any, exponent: Any, out: Any = None) -> Tensor:
 
 @implements(np.divmod)
 def _divmod(a: Any, b: Any, /, *outs: Any, out: Any = (None, None), **options: Any) -> tuple[Tensor, Tensor]:
-    first, second, *_ = *outs, *out
+    first, second = (*outs, *out)[:2]
     kept = [x.copy("K") if type(x) is Tensor else x for x in (convert.as_operand(x, "divmod") for x in (a, b))]
     return floor_divide(a, b, out=first, **options), remainder(*kept, out=second, **options)  # `first` may be `a`.
 

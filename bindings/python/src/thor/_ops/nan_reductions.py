@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from thor._array.dispatch import implements
+from thor._dtypes import is_float
 from thor._errors import describe
-from thor._ops.composite import checked, extreme, is_inexact, is_traced, result, tensor, xp
+from thor._graph import combining
+from thor._ops.composite import checked, is_traced, result, tensor, xp
 
 
 def _replaced(x: Any, value: float) -> Any:
-    return xp.where(xp.isnan(x), value, x) if is_inexact(x.dtype) else x
+    return xp.where(xp.isnan(x), value, x) if is_float(x.dtype) else x
 
 
 def _define_total(name: str, identity: int) -> None:
@@ -25,7 +27,7 @@ def _define_moment(name: str) -> None:
     @implements(getattr(np, f"nan{name}"))
     def moment(a: Any, /, axis: Any = None, dtype: Any = None, out: Any = None, *args: Any, **options: Any) -> Any:
         x = tensor(a, f"nan{name}")
-        if not is_inexact(x.dtype):
+        if not is_float(x.dtype):
             return getattr(xp, name)(x, axis, dtype, out, *args, **options)
         axis = None if x.ndim == 0 and axis in (0, -1) else axis
         # What is left out must not be NaN either, or it would poison the gradient.
@@ -43,16 +45,16 @@ def _define_extreme(name: str) -> None:
         a: Any, /, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
     ) -> Any:
         x = tensor(a, f"nan{name}")
-        found = getattr(xp, name)(_replaced(x, extreme(x.dtype, name == "min")), axis, None, keepdims, initial, where)
-        if initial is None and is_inexact(x.dtype):
+        found = getattr(xp, name)(_replaced(x, combining.identity(name, x.dtype)), axis, None, keepdims, initial, where)
+        if initial is None and is_float(x.dtype):
             found = xp.where(xp.isnan(x).all(axis, keepdims=keepdims), np.nan, found)
         return result(found, out, f"nan{name}")
 
     @implements(getattr(np, f"nanarg{name}"))
     def position(a: Any, /, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
         x = tensor(a, f"nanarg{name}")
-        found = getattr(xp, f"arg{name}")(_replaced(x, extreme(x.dtype, name == "min")), axis, keepdims=keepdims)
-        if is_inexact(x.dtype):
+        found = getattr(xp, f"arg{name}")(_replaced(x, combining.identity(name, x.dtype)), axis, keepdims=keepdims)
+        if is_float(x.dtype):
             is_empty = xp.isnan(x).all(axis, keepdims=keepdims)
             if is_traced(x):
                 found = checked(found, ~is_empty)

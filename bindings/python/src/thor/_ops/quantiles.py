@@ -11,9 +11,9 @@ import numpy as np
 from thor._array import operands as convert
 from thor._array.dispatch import implements
 from thor._array.tensor import Tensor
-from thor._dtypes import FLOAT64, INT64
+from thor._dtypes import FLOAT64, INT64, is_float
 from thor._errors import describe, unsupported
-from thor._ops.composite import array, checked, is_inexact, is_traced, known, result, tensor, xp
+from thor._ops.composite import array, checked, is_traced, known, result, tensor, xp
 
 #: The methods that interpolate at `n * q + alpha + q * (1 - alpha - beta) - 1`, after Hyndman and Fan.
 _PLOTTING_POSITIONS = {
@@ -36,7 +36,7 @@ class _Samples:
         self.kept = [extent for k, extent in enumerate(x.shape) if k not in self._axes]
         self.length = math.prod(x.shape[k] for k in self._axes)
         rows = xp.moveaxis(x, self._axes, range(len(self.kept), x.ndim)).reshape(*self.kept, self.length)
-        self._skips_nans = skips_nans and is_inexact(x.dtype)
+        self._skips_nans = skips_nans and is_float(x.dtype)
         self._sorted = xp.sort(rows)
         #: How many count, as an array with one column, or for all rows at once.
         self.count: Any = (~xp.isnan(rows)).sum(-1, keepdims=True) if self._skips_nans else xp.asarray([self.length])
@@ -47,7 +47,7 @@ class _Samples:
         return xp.take_along_axis(self._sorted, xp.broadcast_to(ranks, (*self.kept, ranks.shape[-1])), -1)
 
     def finish(self, columns: Any, leading: tuple[int, ...], out: Any, keepdims: bool) -> Tensor:
-        if self.length and is_inexact(self.x.dtype) and not self._skips_nans:
+        if self.length and is_float(self.x.dtype) and not self._skips_nans:
             last = self._sorted[..., -1:]
             columns = xp.where(xp.isnan(last), last, columns)
         kept = [1 if k in self._axes else n for k, n in enumerate(self.x.shape)] if keepdims else self.kept
@@ -121,12 +121,12 @@ def _define_quantile(original: Any, whole: int, skips_nans: bool) -> None:
         if samples.length == 0 and not skips_nans:
             raise IndexError(f"{name}: {describe(samples.x)} has no elements along axis {axis}.")
         if samples.length == 0:
-            columns = xp.full((*samples.kept, fractions.size), np.nan, dtype if is_inexact(dtype) else FLOAT64)
+            columns = xp.full((*samples.kept, fractions.size), np.nan, dtype if is_float(dtype) else FLOAT64)
             return samples.finish(columns, np.shape(model), out, keepdims)
         if is_traced(q):
             fractions = checked(fractions, (fractions >= 0) & (fractions <= 1))
         rank = _rank(method, samples.count, fractions)
-        is_discrete = method in _DISCRETE or not is_inexact(dtype)
+        is_discrete = method in _DISCRETE or not is_float(dtype)
         columns = samples.at(rank) if is_discrete else _interpolated(samples, rank, dtype)
         return samples.finish(columns, np.shape(model), out, keepdims)
 

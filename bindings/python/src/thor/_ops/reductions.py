@@ -14,14 +14,12 @@ from thor._array.dispatch import implements
 from thor._array.tensor import Tensor
 from thor._dtypes import BOOL, FLOAT64, INT64, UINT64, DType, is_float
 from thor._errors import describe
+from thor._graph import combining
 from thor._graph import node as nodes
 from thor._graph.extent import maximum
 from thor._graph.node import Node, constant_like
 from thor._graph.node import elementwise as op
 from thor._ops.assignment import fitted
-
-_COMBINERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
-_ON_BOOLS = {"sum": "max", "prod": "min"}
 
 
 class _Reduction:
@@ -90,11 +88,11 @@ def _total_dtype(name: str, x: Tensor, dtype: Any, out: Any) -> DType:
 def _accumulate(kind: str, task: _Reduction, dtype: Any, initial: Any) -> Tensor:
     dtype = _total_dtype(task.name, task.x, dtype, task.out)
     wide = _dtypes.widened(dtype)
-    identity = nodes.constant(kind == "prod", wide)
-    kind = _ON_BOOLS[kind] if dtype is BOOL else kind
+    identity = nodes.constant(combining.identity(kind, wide), wide)
+    kind = combining.kind_for(kind, dtype)
     node = task.reduce(nodes.cast(nodes.cast(task.node, dtype), wide), kind, identity)
     if initial is not None:
-        node = op(_COMBINERS[kind], _initial(task, initial, wide, node.shape), node)
+        node = op(combining.COMBINERS[kind], _initial(task, initial, wide, node.shape), node)
     return task.finish(nodes.cast(node, dtype))
 
 
@@ -113,7 +111,9 @@ def _extreme(kind: str, task: _Reduction, initial: Any) -> Tensor:
         return task.finish(nodes.reduce(task.node, kind, task.axes))
     start = _initial(task, initial, task.x.dtype, ())
     node = nodes.broadcast(start, tuple(task.x.shape[axis] for axis in task.kept))
-    return task.finish(op(_COMBINERS[kind], node, task.reduce(task.node, kind, start)) if task.length else node)
+    return task.finish(
+        op(combining.COMBINERS[kind], node, task.reduce(task.node, kind, start)) if task.length else node
+    )
 
 
 def _position(kind: str, x: Any, axis: Any, out: Any, keepdims: bool) -> Tensor:

@@ -12,12 +12,12 @@ from thor import _dtypes
 from thor._array import operands as convert
 from thor._array.dispatch import implements
 from thor._array.tensor import Tensor
-from thor._dtypes import FLOAT64, INT64
+from thor._dtypes import FLOAT64, INT64, is_float
 from thor._errors import Function
 from thor._graph import node as nodes
 from thor._graph.node import Node
 from thor._ops import inspection, ufunc
-from thor._ops.composite import is_inexact, operand, result, tensor, xp
+from thor._ops.composite import operand, result, tensor, xp
 
 _MANTISSA_BITS, _BIAS = 52, 1023
 
@@ -138,7 +138,7 @@ def _sinc(x: Any) -> Any:
 def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     x = tensor(x, "nan_to_num")
     x = xp.copy(x) if copy or x._is_scalar else x
-    if is_inexact(x.dtype):
+    if is_float(x.dtype):
         largest = float(inspection.finfo(x.dtype).max)
         for values in (x.real, x.imag) if x.dtype.kind == "c" else (x,):
             cases = [xp.isnan(values), values == np.inf, values == -np.inf]

@@ -14,6 +14,7 @@ from thor._array.stand_in import resolve
 from thor._array.tensor import Tensor
 from thor._dtypes import BOOL, FLOAT64, INT64
 from thor._errors import TracingError, describe, entry_point, listing
+from thor._graph import combining
 from thor._graph import node as nodes
 from thor._graph.node import Node
 from thor._ops import indexing
@@ -21,16 +22,14 @@ from thor._ops.assignment import fitted, stored
 from thor._ops.composite import array, bounded, integers, is_traced, operand, tensor, xp
 from thor._ops.indexing import Places
 
-_ON_BOOLS = {"sum": "max", "prod": "min"}
-
 
 def combined(name: str, x: Tensor, places: Places, values: Any, kind: str) -> Node:
     """The contents of `x`, combined with `values` at `places` by "sum", "prod", "max" or "min"."""
     node = fitted(values, x.dtype, places.shape, name)
     if 0 in places.shape:
         return x._read()
-    wide = _dtypes.widened(x.dtype) if kind in _ON_BOOLS else x.dtype
-    kind = _ON_BOOLS.get(kind, kind) if x.dtype is BOOL else kind
+    wide = _dtypes.widened(x.dtype) if kind in ("sum", "prod") else x.dtype
+    kind = combining.kind_for(kind, x.dtype)
     total = nodes.scatter(nodes.cast(x._read(), wide), nodes.cast(node, wide), places.indices, places.axes, kind)
     return nodes.cast(total, x.dtype)
 

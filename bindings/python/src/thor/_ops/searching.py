@@ -12,16 +12,15 @@ import numpy as np
 from thor._array import operands as convert
 from thor._array.dispatch import implements
 from thor._array.tensor import Tensor
-from thor._dtypes import BOOL, INT64
+from thor._dtypes import BOOL, INT64, is_float
 from thor._errors import describe, entry_point, listing
+from thor._graph import combining
 from thor._graph import node as nodes
 from thor._ops import indexing, sorting
 from thor._ops.composite import (
     array,
     bounded,
-    extreme,
     integers,
-    is_inexact,
     known,
     operand,
     promoted,
@@ -40,7 +39,7 @@ def _precedes(a: Any, b: Any) -> Any:
     """The order of `sort`."""
     if a.dtype.kind == "c":
         return _precedes(a.real, b.real) | (~_precedes(b.real, a.real) & _precedes(a.imag, b.imag))
-    return (a < b) | (xp.isnan(b) & ~xp.isnan(a)) if is_inexact(a.dtype) else a < b
+    return (a < b) | (xp.isnan(b) & ~xp.isnan(a)) if is_float(a.dtype) else a < b
 
 
 def _at(table: Any, positions: Any) -> Any:
@@ -123,7 +122,8 @@ def _top_by_blocks(rows: Any, k: int, is_largest: bool) -> Any:
     *outer, length = rows.shape
     width = math.isqrt(length // k)
     count = -(-length // width)
-    worst = np.nan if is_inexact(rows.dtype) and not is_largest else extreme(rows.dtype, not is_largest)
+    kind = "max" if is_largest else "min"
+    worst = np.nan if is_float(rows.dtype) and not is_largest else combining.identity(kind, rows.dtype)
     blocks = xp.pad(rows, {-1: (0, count * width - length)}, constant_values=rows.dtype.type(worst))
     blocks = blocks.reshape(*outer, count, width)
     chosen = xp.sort(_top_by_sorting(blocks.max(-1) if is_largest else xp.nanmin(blocks, -1), k, is_largest))

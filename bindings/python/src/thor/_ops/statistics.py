@@ -10,10 +10,10 @@ import numpy as np
 
 from thor._array import operands as convert
 from thor._array.dispatch import implements
-from thor._dtypes import BOOL, FLOAT64, INT64
+from thor._dtypes import BOOL, FLOAT64, INT64, is_float
 from thor._errors import describe, listing
 from thor._ops import masks
-from thor._ops.composite import along, array, checked, is_inexact, is_traced, known, operand, result, tensor, xp
+from thor._ops.composite import along, array, checked, is_traced, known, operand, result, tensor, xp
 from thor._ops.scattering import segment_sum
 
 
@@ -36,7 +36,7 @@ def _average(
                     f"average: the weights, {describe(weights)}, do not match axis {axis} of {describe(x)}."
                 )
             weights = xp.moveaxis(weights[(..., *[None] * (x.ndim - len(axes)))], range(len(axes)), axes)
-        dtype = np.result_type(x.dtype, weights.dtype, *([] if is_inexact(x.dtype) else [FLOAT64]))
+        dtype = np.result_type(x.dtype, weights.dtype, *([] if is_float(x.dtype) else [FLOAT64]))
         total = weights.sum(axis, dtype, keepdims=keepdims)
         if not is_traced(total) and (total == 0).any():
             raise ZeroDivisionError("average: the weights sum to zero.")
@@ -166,7 +166,7 @@ def _histogram_bin_edges(a: Any, /, bins: Any = 10, range: Any = None, weights: 
     dtype = convert.result_dtype(
         [x, *[operand(end, "histogram") for end in (() if range is None else range)]], "histogram"
     )
-    return edges.astype(dtype if is_inexact(dtype) else FLOAT64)
+    return edges.astype(dtype if is_float(dtype) else FLOAT64)
 
 
 @implements(np.histogram)

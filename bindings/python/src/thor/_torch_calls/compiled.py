@@ -75,8 +75,7 @@ def _without_tensor(leaf: Any) -> Any:
 
 
 def _filled(values: Sequence[Any], template: Any) -> Any:
-    remaining = iter(values)
-    return _nest.map_leaves(lambda leaf: next(remaining) if leaf is _Slot else leaf, template)
+    return _nest.refilled(template, values, lambda leaf: leaf is _Slot)
 
 
 class _Flat:

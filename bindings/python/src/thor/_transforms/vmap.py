@@ -76,7 +76,7 @@ def _vmap(function: Callable[..., Any], args: Any, kwargs: Any, in_axes: Any, ou
         mapped.append(_Mapped(x, convert.as_axis(axis, x.ndim, "vmap: in_axes", x)))
         examples.append(mapped[-1].example)
     size = _batch_size(mapped, axis_size)
-    args, kwargs = _refilled((args, kwargs), examples)
+    args, kwargs = _nest.refilled((args, kwargs), examples)
     returned = function(*args, **kwargs)
 
     results = list(_with_axes(returned, out_axes, "out_axes"))
@@ -91,12 +91,7 @@ def _vmap(function: Callable[..., Any], args: Any, kwargs: Any, in_axes: Any, ou
     leaves = [_mapped_result(x, axis, *next(pairs), size) if nests.is_numeric(x) else x for x, axis in results]
     for own, (example, node) in zip(written, pairs, strict=True):
         own.whole._write(moved(batches.stacked(node, example, size), 0, own.axis), "vmap")
-    return _refilled(returned, leaves)
-
-
-def _refilled(nest: Any, leaves: list[Any]) -> Any:
-    remaining = iter(leaves)
-    return _nest.map_leaves(lambda _: next(remaining), nest)
+    return _nest.refilled(returned, leaves)
 
 
 @entry_point

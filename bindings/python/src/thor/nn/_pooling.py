@@ -12,9 +12,9 @@ import numpy as np
 from thor import _dtypes
 from thor._array import operands as convert
 from thor._array.tensor import Tensor
-from thor._dtypes import BOOL, FLOAT64, DType, is_float
+from thor._dtypes import FLOAT64, is_float
 from thor._errors import describe, entry_point
-from thor._graph import marks
+from thor._graph import combining, marks
 from thor._graph import node as nodes
 from thor._graph.node import Node, constant_like
 from thor._graph.node import elementwise as op
@@ -54,10 +54,6 @@ def _reduced(node: Node, kind: str, windows: Sequence[Window]) -> Node:
     return nodes.reduce(node, kind, tuple(range(rank - len(windows), rank)))
 
 
-def _lowest(dtype: DType) -> float:
-    return -math.inf if is_float(dtype) else False if dtype is BOOL else _dtypes.integer_range(dtype)[0]
-
-
 @entry_point
 def max_pool(
     x: Any,
@@ -78,7 +74,7 @@ def max_pool(
     x = convert.as_tensor(x, "max_pool")
     windows = _fitted("max_pool", x, _windows("max_pool", x, kernel_size, stride, padding, dilation), ceil_mode)
     wide = _dtypes.widened(x.dtype)  # float8_e4m3fn has no infinity to pad with.
-    elements = windows_of(nodes.cast(x._read(), wide), windows, _lowest(wide))
+    elements = windows_of(nodes.cast(x._read(), wide), windows, combining.identity("max", wide))
     largest = _reduced(elements, "max", windows)
     result = Tensor(nodes.cast(_with_gradient_to_first(largest, elements), x.dtype), result_order(x))
     if not return_indices:

@@ -7,8 +7,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from thor import _dtypes
-from thor._dtypes import BOOL, INT64, DType
+from thor._dtypes import BOOL, INT64
+from thor._graph import combining
 from thor._graph import node as nodes
 from thor._torch.aten.indexing import Selection, corner, has_no_mask, not_negative, taken
 from thor._torch.aten.pointwise import clamp
@@ -31,9 +31,7 @@ _SUM, _MEAN, _MAX = range(3)  # The modes of an embedding bag.
 def _combined(selection: Selection, base: Value, values: Operand, combine: str | None) -> Value:
     if combine is None:
         return selection.write(base, values, None)
-    if base.dtype is BOOL:
-        combine = "max" if combine in ("sum", "max") else "min"
-    return selection.write(base.widened(), as_value(values, base.dtype), combine)
+    return selection.write(base.widened(), as_value(values, base.dtype), combining.kind_for(combine, base.dtype))
 
 
 def scattered_along(base: Value, axis: int, index: Value, values: Operand, combine: str | None) -> Value:
@@ -56,18 +54,13 @@ def _scatter(call: Call, base: Value, axis: int, index: Value, values: Operand, 
 translates("scatter_add")(functools.partial(_scatter, reduce="sum"))
 
 
-def _identity(combine: str, dtype: DType) -> float:
-    if combine in ("sum", "prod") or dtype is BOOL:
-        return combine in ("prod", "min")
-    limits: Any = (-math.inf, math.inf) if _dtypes.is_float(dtype) else _dtypes.integer_range(dtype)
-    return limits[0] if combine == "max" else limits[-1]  # type: ignore[no-any-return]
-
-
 @translates("scatter_reduce.two")
 def _scatter_reduce(
     call: Call, base: Value, axis: int, index: Value, values: Value, reduce: str, includes_base: bool
 ) -> Value:
-    start = base if includes_base else _scatter(call, base, axis, index, _identity(_COMBINES[reduce], base.dtype))
+    start = (
+        base if includes_base else _scatter(call, base, axis, index, combining.identity(_COMBINES[reduce], base.dtype))
+    )
     result = _scatter(call, start, axis, index, values, reduce)
     if reduce != "mean":
         return result
