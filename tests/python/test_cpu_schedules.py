@@ -36,6 +36,40 @@ def test_short_strides_are_read_and_written_whole(rng, dtype, stride):
             assert_same(actual, expected, label=f"{rows} rows")
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
+def test_short_rows_are_turned_in_and_out_at_every_edge(rng, dtype):
+    def spread(x):
+        x[:, 1:] += x[:, 1:].max(axis=1, keepdims=True) - x[:, 1:].min(axis=1, keepdims=True)
+        return x
+
+    compiled = thor.jit(spread)
+    for rows, width in [(32, 6), (79, 7), (80, 9), (129, 14), (4099, 18)]:
+        x = whole_numbers(rng, (rows, width), dtype)
+        assert_same(compiled(x.copy()), spread(x.copy()), label=f"{rows} x {width}")
+
+
+def distances(a, b):
+    return np.abs(a[:, None] - b[None]).sum(axis=-1)
+
+
+TURNED = {
+    "fields": (lambda x: x[:, 0] * x[:, 5] - x[:, 2] * x[:, 7], [(301, 9)]),
+    "records": (lambda x: np.stack([x + k for k in range(6)], axis=1), [(301,)]),
+    "blocks": (lambda x: x.reshape(9, 7, 45, 7).max(axis=(1, 3)), [(63, 315)]),
+    "shared": (distances, [(70, 33), (275, 33)]),
+    "rotated": (lambda x: np.ascontiguousarray(np.rot90(x)), [(270, 263)]),
+}
+
+
+@pytest.mark.parametrize(("function", "shapes"), TURNED.values(), ids=TURNED)
+def test_strided_runs_need_no_gather(rng, function, shapes):
+    arrays = [whole_numbers(rng, shape) for shape in shapes]
+    compiled = thor.jit(function)
+    assert_same(compiled(*arrays), function(*arrays))
+    (kernel,) = compiled.plan(*arrays, target="x86-64-v4").kernels
+    assert "gather" not in kernel.source and "scatter" not in kernel.source
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 def test_passes_over_a_row_are_right_at_every_length(rng, axis):
     def rank(x):

@@ -128,7 +128,7 @@ void Blocks::turn(const Matrix& from, Value length, const Matrix& to) {
     for (Value& line : square)
       line = builder.load(from.buffer, std::exchange(offset, builder.add(offset, from.line_pitch)), vector_lanes);
     offset = builder.add(to.offset, builder.mul(first, to.depth_pitch));
-    for (const Value turned : transpose_square(builder, std::move(square)))
+    for (const Value turned : transpose_squares(builder, std::move(square)))
       builder.store(to.buffer, std::exchange(offset, builder.add(offset, to.depth_pitch)), turned);
   });
 }

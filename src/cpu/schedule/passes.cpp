@@ -4,6 +4,7 @@
 
 #include "cpu/schedule/row_cache.h"
 #include "cpu/schedule/section.h"
+#include "cpu/schedule/square_transpose.h"
 #include "nest/accumulator.h"
 #include "support/arithmetic.h"
 
@@ -95,7 +96,8 @@ void Section::keep_for_later(Pass& pass, const std::vector<ExprId>& computed, co
     if (expr.kind != ExprKind::Load) return own_cost(expr);
     const std::optional<Dim> stride =
         pass.takes_lanes ? exprs.stride(expr.index, pass.range.loop) : lane_stride(expr.index);
-    return stride && std::abs(*stride) <= 1 ? 1 : 16;
+    const bool is_turned = vectorization_.turning().find(expr.memory, expr.index, false) != nullptr;
+    return is_turned || (stride && std::abs(*stride) <= 1) ? 1 : 16;
   };
   for (const ExprId id : worth_keeping(nest, pass.range, computed, pass.reused, is_done, cost_of)) {
     // Room for a whole last vector saves masking.
@@ -152,12 +154,7 @@ Value Section::step_scan(ExprId scan) {
     carried = combine(carried, builder.slice(local, width - 1, 1));
   }
   builder.set(carry, carried);
-  for (; pieces.size() > 1; pieces.resize(pieces.size() / 2)) {
-    std::vector<int64_t> both(2 * static_cast<size_t>(builder.type(pieces[0]).lanes));
-    std::iota(both.begin(), both.end(), 0);
-    for (size_t k = 0; 2 * k < pieces.size(); ++k) pieces[k] = builder.shuffle(pieces[2 * k], pieces[2 * k + 1], both);
-  }
-  return pieces[0];
+  return concatenate(builder, std::move(pieces));
 }
 
 }  // namespace thor::cpu

@@ -38,19 +38,20 @@ void Section::run_task(Value task) {
   for (size_t level = tile.size(); level-- > 0;) {
     const TiledLoop tiled = tiling_.tiled[level];
     const Value block = parameters.integer(tiled.block);
-    const Value begin = builder.mul(next_digit(ceil_div(exprs.extent(tiled.loop), tiled.block)), block);
-    const Value whole = extent(tiled.loop);
-    tile[level] = {begin, builder.min(builder.add(begin, block), whole)};
+    const Value begin = builder.mul(next_digit(tiled.count), block);
+    tile[level] = block_from(begin, block, extent(tiled.loop), tiled.least);
   }
   std::map<LoopId, Value> counters;
   for (const LoopId loop : std::views::reverse(tiling_.outer)) counters[loop] = next_digit(exprs.extent(loop));
   for (const LoopId loop : tiling_.outer) bind({loop, counters[loop]});
-  for (const ExprId id : tiling_.staged) stage_transposed(id, tile);
+  reserve_turns();
+  turn_all(/*spanning_tile=*/true, /*stores=*/false, tile);
   if (tiling_.streamed.empty()) {
     run_tiles(0, tile);
   } else {
     run_columns(tile);
   }
+  turn_all(/*spanning_tile=*/true, /*stores=*/true, tile);
   for (size_t k = 0; k < tiling_.outer.size(); ++k) unbind();
 }
 
@@ -67,11 +68,28 @@ void Section::run_tiles(size_t level, const std::vector<Span>& tile) {
 
   const LoopId loop = tiling_.tiled[level].loop;
   hoist(body.roots, loop, body.deeper_loops() | kernel::only(tiling_.tiled.back().loop));
-  const Body inside = [&] { run_tiles(level + 1, tile); };
-  if (loop != vectorization_.vector_row()) return sweep(loop, tile[level].begin, tile[level].end, 1, false, inside);
-  const Value middle = end_of_main_loop(tile[level].begin, tile[level].end, row_lanes_);
-  sweep(loop, tile[level].begin, middle, row_lanes_, false, inside);
-  sweep(loop, middle, tile[level].end, vectorization_.lanes(), true, inside);
+  if (loop != vectorization_.vector_row())
+    return sweep(loop, tile[level].begin, tile[level].end, 1, false, [&] { run_tiles(level + 1, tile); });
+  const Turning& turning = vectorization_.turning();
+  if (turning.turns.empty() || turning.down) return run_vector_row(tile);
+  const Value block = builder.integer(turning.block);
+  const Dim least = vectorization_.lanes();
+  builder.loop(tile[level].begin, builder.sub(tile[level].end, builder.integer(least - 1)), block, [&](Value begin) {
+    std::vector<Span> part = tile;
+    part[level] = block_from(begin, block, tile[level].end, least);
+    run_vector_row(part);
+  });
+}
+
+void Section::run_vector_row(const std::vector<Span>& tile) {
+  const LoopId loop = tiling_.tiled.back().loop;
+  const auto [begin, end] = tile.back();
+  const Body inside = [&] { run_tiles(tile.size(), tile); };
+  turn_all(/*spanning_tile=*/false, /*stores=*/false, tile);
+  const Value middle = end_of_main_loop(begin, end, row_lanes_);
+  sweep(loop, begin, middle, row_lanes_, false, inside);
+  sweep(loop, middle, end, vectorization_.lanes(), true, inside);
+  turn_all(/*spanning_tile=*/false, /*stores=*/true, tile);
 }
 
 void Section::run_body(const LoopBody& body) {
@@ -95,6 +113,12 @@ void Section::run_store_pass(const LoopBody& body) {
   if (pass.has_tail) sweep(pass, middle, end, true, [&] { run_body(body); });
 }
 
+Section::Span Section::block_from(Value begin, Value block, Value end, Dim least) {
+  const Value stop = builder.add(begin, block);
+  if (least == 1) return {begin, builder.min(stop, end)};
+  return {begin, builder.select(builder.less(builder.sub(end, stop), parameters.integer(least)), end, stop)};
+}
+
 Value Section::end_of_main_loop(Value begin, Value end, int lanes) {
   if (lanes == 1) return end;
   const Value length = builder.sub(end, begin);
@@ -112,10 +136,14 @@ void Section::sweep(LoopId loop, Value begin, Value end, int lanes, bool tail, c
 }
 
 Value Section::reserve_scratch(DType dtype, Dim elements) {
-  const Value buffer = builder.scratch(dtype, parameters.integer(scratch_in_use_));
-  scratch_in_use_ += round_up(elements * size_of(dtype), 64);
+  return builder.scratch(dtype, reserve_scratch_bytes(elements * size_of(dtype)));
+}
+
+Value Section::reserve_scratch_bytes(Dim bytes) {
+  const Value offset = parameters.integer(scratch_in_use_);
+  scratch_in_use_ += round_up(bytes, kCacheLine);
   scratch_bytes_ = std::max(scratch_bytes_, scratch_in_use_);
-  return buffer;
+  return offset;
 }
 
 }  // namespace thor::cpu

@@ -37,23 +37,28 @@ class Section final : private VectorAccess {
     Value begin;
     Value end;
   };
-  /// A tile in scratch memory.
-  struct Staged {
-    Value buffer;
-    Value pitch;
-    Value origin;  ///< What to subtract from `row * pitch + column`.
+  /// Where the runs of a `Turn` now lie in scratch memory.
+  struct Turned {
+    Value place;       ///< In bytes.
+    Value first_row;   ///< The iteration of the vector row at the start of each column.
+    Value first_down;  ///< The iteration of `Turning::down` that has the first columns.
+    Value length;      ///< Of a run.
   };
   using Body = std::function<void()>;
 
   // section.cpp
   void run_task(Value task);
   void run_tiles(size_t level, const std::vector<Span>& tile);
+  void run_vector_row(const std::vector<Span>& tile);
   void run_body(const LoopBody& body);
   void run_store_pass(const LoopBody& body);
+  /// The block from `begin`, which takes in the rest up to `end` if that is shorter than `least`.
+  Span block_from(Value begin, Value block, Value end, Dim least);
   Value end_of_main_loop(Value begin, Value end, int lanes);
   /// Each iteration is `lanes` wide; in a `tail`, the lanes past `end` are masked.
   void sweep(LoopId loop, Value begin, Value end, int lanes, bool tail, const Body& body);
   Value reserve_scratch(DType dtype, Dim elements);
+  Value reserve_scratch_bytes(Dim bytes);  ///< Gives their offset.
 
   // columns.cpp
   void run_columns(const std::vector<Span>& tile);
@@ -62,9 +67,17 @@ class Section final : private VectorAccess {
                   const std::function<void(Value offset)>& body);
 
   // transposes.cpp
-  void stage_transposed(ExprId id, const std::vector<Span>& tile);
-  Value staged_offset(const Staged& staged, Value row, Value column);
+  void reserve_turns();
+  /// Before the rows of `tile` run, turns what they load; after, what they have stored.
+  void turn_all(bool spanning_tile, bool stores, const std::vector<Span>& tile);
+  void locate(const Turn& turn, const std::vector<Span>& tile);
+  void prefetch_strip(const Turn& turn, Value in_buffer, Value column);
+  void move_runs(const Turn& turn, const std::vector<Span>& tile);
+  /// The last block may be nearly a vector longer. That also spreads the columns over the cache's sets.
+  Dim turned_pitch() const { return vectorization_.turning().block + vectorization_.lanes(); }
+  Value turned_offset(const Turn& turn, const kernel::Index& index);
   Value load(ExprId id) override;
+  void store(const kernel::Store& target, Value value) override;
 
   // passes.cpp
   Pass open_pass(const kernel::Range& range, const LoopBody& body, const std::vector<ExprId>& reductions);
@@ -83,7 +96,7 @@ class Section final : private VectorAccess {
   bool in_vector_loop_ = false;
   int open_passes_ = 0;
   std::map<ExprId, Value> scan_carries_;
-  std::map<ExprId, Staged> staged_;
+  std::map<const Turn*, Turned> turned_;
 
   struct Kept {
     kernel::Range range;

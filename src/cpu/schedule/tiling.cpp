@@ -12,8 +12,6 @@ namespace {
 constexpr double kTaskCost = 1 << 17;
 /// The side of a tile that is read along one axis and written along the other.
 constexpr Dim kGatheredTileSide = 64;
-constexpr Dim kStagedTileSide = 256;
-constexpr size_t kMaxStagedLoads = 4;
 
 // Columns are summed a row at a time if they are this long, their elements this far apart, and too many for the cache.
 constexpr Dim kShortestStreamedColumn = 8;
@@ -39,21 +37,6 @@ std::optional<LoopId> transposed_row(const Nest& nest, LoopId vector_row) {
     }
   }
   return std::nullopt;
-}
-
-std::vector<ExprId> loads_to_stage(const Nest& nest, LoopId down, LoopId across, int side) {
-  const kernel::Expressions& exprs = nest.exprs;
-  std::vector<ExprId> loads;
-  if (exprs.extent(down) < side || exprs.extent(across) < side) return loads;
-  for (ExprId id = 0; id < exprs.size() && loads.size() < kMaxStagedLoads; ++id) {
-    const kernel::Expr& expr = exprs[id];
-    const bool is_plain = expr.kind == kernel::ExprKind::Load && expr.operands.empty() && !expr.memory.written &&
-                          (expr.loops & ~kernel::loop_set(nest.rows)) == 0 && is_affine(exprs, expr.index);
-    if (is_plain && exprs.stride(expr.index, down) == 1 &&
-        std::abs(exprs.stride(expr.index, across).value_or(0)) > kLongestShuffledStride)
-      loads.push_back(id);
-  }
-  return loads;
 }
 
 bool walks_far_apart(const Nest& nest, const kernel::Expr& expr, LoopId down, LoopId across) {
@@ -103,24 +86,32 @@ Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int s
   const std::optional<LoopId> vector_row = vectorization.vector_row();
   Tiling tiling{nest.rows};
   Dim budget = std::max<Dim>(1, static_cast<Dim>(kTaskCost / row_cost(nest)));
-  const auto tile = [&](LoopId loop, Dim block) {
+  const auto tile = [&](LoopId loop, Dim block, Dim least = 1) {
     block = std::clamp<Dim>(block, 1, nest.exprs.extent(loop));
     budget /= block;
     std::erase(tiling.outer, loop);
-    tiling.tiled.insert(tiling.tiled.begin(), {loop, block});
-    tiling.tasks *= ceil_div(nest.exprs.extent(loop), block);
+    const TiledLoop tiled{loop, block, least, (nest.exprs.extent(loop) - least) / block + 1};
+    tiling.tiled.insert(tiling.tiled.begin(), tiled);
+    tiling.tasks *= tiled.count;
   };
-  const std::optional<LoopId> transposed = vector_row ? transposed_row(nest, *vector_row) : std::nullopt;
-  if (vector_row && !transposed) tiling.streamed = reductions_to_stream(nest, *vector_row);
-  if (transposed) {
+  const Turning& turning = vectorization.turning();
+  const bool turns = vector_row && !turning.turns.empty();
+  const std::optional<LoopId> transposed = vector_row && !turns ? transposed_row(nest, *vector_row) : std::nullopt;
+  if (vector_row && !turns && !transposed) tiling.streamed = reductions_to_stream(nest, *vector_row);
+  if (turns && turning.down) {
     tiling.is_transposing = true;
-    tiling.staged = loads_to_stage(nest, *transposed, *vector_row, vectorization.square_side());
+    tile(*vector_row, turning.block, vectorization.lanes());
+    tile(*turning.down, turning.height, turning.least_height);
+  } else if (turns) {
+    tile(*vector_row, round_up(budget, turning.block), vectorization.lanes());
+    if (!tiling.outer.empty()) tile(tiling.outer.back(), budget);
+  } else if (vector_row && transposed) {
+    tiling.is_transposing = true;
     // A gather revisits each cache line for every row of the tile, so its tile must fit the first-level cache.
-    const Dim side = tiling.staged.empty() ? kGatheredTileSide : kStagedTileSide;
-    const Dim height = std::min(side, nest.exprs.extent(*transposed));
-    if (!tiling.staged.empty()) budget = side * side / std::ssize(tiling.staged);
-    tile(*vector_row, round_up(std::clamp<Dim>(budget / height, 1, side * side / height), step));
-    tile(*transposed, tiling.staged.empty() ? budget : height);
+    const Dim height = std::min(kGatheredTileSide, nest.exprs.extent(*transposed));
+    tile(*vector_row,
+         round_up(std::clamp<Dim>(budget / height, 1, kGatheredTileSide * kGatheredTileSide / height), step));
+    tile(*transposed, budget);
   } else if (vector_row && !tiling.streamed.empty()) {
     const Dim width = nest.exprs.extent(*vector_row);
     budget = std::max<Dim>(kStreamedColumns / std::ssize(tiling.streamed), kStreamedColumns / 4);

@@ -11,6 +11,8 @@ namespace thor::cpu {
 struct TiledLoop {
   LoopId loop = 0;
   Dim block = 1;
+  Dim least = 1;  ///< A shorter last block joins the one before.
+  Dim count = 1;  ///< Of blocks.
 };
 
 /// How the rows of a nest divide into tasks: each takes one iteration of the `outer` loops and a block of the `tiled`.
@@ -18,8 +20,8 @@ struct Tiling {
   std::vector<LoopId> outer;
   std::vector<TiledLoop> tiled;  ///< At most two, outermost first; the vector row, if any, is last.
   Dim tasks = 1;
-  bool is_transposing = false;   ///< Whether some access is contiguous along the first tiled loop instead.
-  std::vector<ExprId> staged;    ///< The loads of that kind whose tiles are turned in scratch memory.
+  bool is_transposing = false;  ///< Whether the vector loop is cut short, for the sake of the first tiled loop.
+
   std::vector<ExprId> streamed;  ///< Reductions whose loop runs outside the tile's: see columns.cpp.
 };
 

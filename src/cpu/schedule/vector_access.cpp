@@ -9,9 +9,6 @@ namespace {
 using kernel::Expr;
 using kernel::Store;
 
-/// How far ahead to prefetch. The hardware's own prefetcher stops at each page and keeps too few lines in flight.
-constexpr int kPrefetchBytes = 2048;
-
 std::vector<int64_t> lane_map(int lanes, const std::function<int(int)>& source_of) {
   std::vector<int64_t> map(lanes);
   for (int lane = 0; lane < lanes; ++lane) map[lane] = source_of(lane);

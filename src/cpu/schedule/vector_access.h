@@ -10,6 +10,9 @@ namespace thor::cpu {
 
 using kernel::Value;
 
+/// How far ahead to prefetch. The hardware's own prefetcher stops at each page and keeps too few lines in flight.
+inline constexpr int kPrefetchBytes = 2048;
+
 enum class CacheLevel : uint8_t { First = 1, Second = 2 };
 
 /// Where accesses prefetch: by default, further along in memory.

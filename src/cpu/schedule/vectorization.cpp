@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <ranges>
+#include <utility>
 
 #include "support/arithmetic.h"
 
@@ -74,15 +75,28 @@ Vectorization::Vectorization(const Nest& nest, Isa isa)
   double best = body_cost(rows, body, std::nullopt);
   if (is_slight_ && std::isfinite(best)) return;
   const LoopSet ragged = ragged_rows(nest);
+  Turning best_turning;
   for (const LoopId row : std::views::reverse(nest.rows)) {
     if (kernel::contains(ragged, row)) continue;
+    turning_ = is_slight_ ? Turning{} : plan_turning(nest, row, isa, lanes_);
     const Dim extent = nest.exprs.extent(row);
-    const double cost =
-        body_cost(rows, body, row) * static_cast<double>(ceil_div(extent, lanes_)) / static_cast<double>(extent);
+    const double vectors = static_cast<double>(ceil_div(extent, lanes_)) / static_cast<double>(extent);
+    const double cost = (body_cost(rows, body, row) + turning_.cost) * vectors;
     if (cost >= best) continue;
     best = cost;
     vector_row_ = row;
+    best_turning = turning_;
   }
+  turning_ = std::move(best_turning);
+}
+
+double Vectorization::access_cost(const Expr& load, std::optional<LoopId> vector) const {
+  const bool is_turned = load.operands.empty() && turning_.find(load.memory, load.index, false) != nullptr;
+  return is_turned ? 0 : access_cost(load.index, vector);
+}
+
+double Vectorization::access_cost(const kernel::Store& store, std::optional<LoopId> vector) const {
+  return turning_.find(store.memory, store.index, true) != nullptr ? 0 : access_cost(store.index, vector);
 }
 
 double Vectorization::access_cost(const kernel::Index& index, std::optional<LoopId> vector) const {
@@ -105,7 +119,7 @@ double Vectorization::body_cost(LoopSet loops, const LoopBody& body, std::option
   for (const ExprId id : contents(nest_.exprs, body.roots, loops, body.deeper_loops()).varying) {
     const Expr& expr = nest_.exprs[id];
     cost += own_cost(expr);
-    if (expr.kind == ExprKind::Load) cost += access_cost(expr.index, vector);
+    if (expr.kind == ExprKind::Load) cost += access_cost(expr, vector);
     if (expr.kind == ExprKind::Scan && expr.range.loop == vector) cost += kLaneScanCost;
     if (expr.kind == ExprKind::Reduce) cost += nested(expr.range.loop, {expr.operands});
   }
@@ -114,7 +128,7 @@ double Vectorization::body_cost(LoopSet loops, const LoopBody& body, std::option
       cost += nested(group[0]->loops[body.depth].loop, body.inside(group));
       continue;
     }
-    for (const kernel::Store* store : group) cost += 1 + 2 * access_cost(store->index, vector);
+    for (const kernel::Store* store : group) cost += 1 + 2 * access_cost(*store, vector);
   }
   return is_leaf && !vector ? std::numeric_limits<double>::infinity() : cost;
 }
@@ -145,12 +159,12 @@ int Vectorization::unrolled_lanes(LoopId loop, const LoopBody& body) const {
     const Expr& expr = exprs[id];
     if (!needed[id] || !kernel::contains(expr.loops, loop)) continue;
     for (const ExprId dependency : expr.dependencies()) needed[dependency] = true;
-    if (expr.kind == ExprKind::Load && access_cost(expr.index, loop) > 0) return lanes_;
+    if (expr.kind == ExprKind::Load && access_cost(expr, loop) > 0) return lanes_;
     code += own_cost(expr);
   }
   for (const StoreGroup& group : body.stores)
     for (const kernel::Store* store : group)
-      if (access_cost(store->index, loop) > 0) return lanes_;
+      if (access_cost(*store, loop) > 0) return lanes_;
   // A light pass that only stores has no chain to overlap, and compile time follows the size of the code.
   if (body.depth > 0 && contents(exprs, body.roots, only(loop)).varying.size() <= kLightPassSize) return lanes_ * 2;
   const int vectors = code > kMaxUnrolledCost ? 1 : isa_ == Isa::Avx512 || code <= kSmallBodyCost ? 4 : 2;

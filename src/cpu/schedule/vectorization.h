@@ -1,10 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <vector>
 
 #include "cpu/isa.h"
+#include "cpu/schedule/turning.h"
 #include "nest/nest.h"
 
 namespace thor::cpu {
@@ -13,9 +13,6 @@ using kernel::ExprId;
 using kernel::LoopId;
 using kernel::Nest;
 using kernel::StoreGroup;
-
-/// Strides up to this are read and written as whole vectors, and rearranged by shuffles.
-inline constexpr Dim kLongestShuffledStride = 4;
 
 /// What one iteration of a loop does.
 struct LoopBody {
@@ -37,9 +34,10 @@ class Vectorization {
  public:
   Vectorization(const Nest& nest, Isa isa);
 
-  int lanes() const { return lanes_; }                      ///< In one machine vector.
-  int square_side() const { return std::min(lanes_, 16); }  ///< Of the squares that are transposed in registers.
+  int lanes() const { return lanes_; }  ///< In one machine vector.
+
   std::optional<LoopId> vector_row() const { return vector_row_; }
+  const Turning& turning() const { return turning_; }
   /// For a loop inside the rows, with no vector loop around it.
   bool takes_lanes(LoopId loop, const LoopBody& body) const;
   /// Whether `loop` is so few vectors long that unrolling it, or compensating its sums, would cost more than its work.
@@ -59,12 +57,15 @@ class Vectorization {
   Costs loop_costs(LoopId loop, const LoopBody& body) const;
   double body_cost(kernel::LoopSet loops, const LoopBody& body, std::optional<LoopId> vector) const;
   double access_cost(const kernel::Index& index, std::optional<LoopId> vector) const;
+  double access_cost(const kernel::Expr& load, std::optional<LoopId> vector) const;
+  double access_cost(const kernel::Store& store, std::optional<LoopId> vector) const;
 
   const Nest& nest_;
   Isa isa_;
   bool is_slight_;
   int lanes_;
   std::optional<LoopId> vector_row_;
+  Turning turning_;
 };
 
 }  // namespace thor::cpu
