@@ -39,7 +39,7 @@ class CpuBackend final : public Backend {
   std::string name() const override { return to_string(isa_); }
   const CostModel& cost_model() const override { return kCostModel; }
   Schedule schedule(std::span<const kernel::Nest> sections, const CompileOptions& options) const override {
-    return {{stage_of(cpu::schedule(sections, isa_, options))}};
+    return cpu::schedule(*this, sections, isa_, options);
   }
   Schedule scatter(const kernel::Nest& nest, const CompileOptions& options) const override {
     return {{stage_of(schedule_scatter(nest, isa_, options))}};

@@ -30,7 +30,9 @@ struct Demand {
   std::vector<Range> scope;  ///< The reduction loops around the read, outermost first.
   LoopSet scope_base = 0;    ///< The loops that the outermost of those reductions depends on.
   bool complete = true;      ///< Whether it reaches every element.
-  double share = 1;          ///< Of the iterations, those in which it is live.
+  uint64_t whole_axes =
+      0;             ///< If not, a bit for each axis along which it is known to reach both ends, and all between.
+  double share = 1;  ///< Of the iterations, those in which it is live.
   Zone zone = Zone::Loops;
 };
 

@@ -35,7 +35,7 @@ Refusal check_recomputation(const FusionContext& context, const std::vector<Grou
 /// Refuses to recompute one of a series of updates, which costs only its slice if it is stored in place.
 Refusal check_update(const Graph& graph, const std::vector<Group>& groups, NodeId id,
                      const std::vector<Demand>& demands);
-Refusal check_gather(const std::vector<Demand>& demands);
+Refusal check_gather(const Graph& graph, NodeId id, const std::vector<Demand>& demands);
 /// Refuses a reshape whose index arithmetic could overflow.
 Refusal check_reshape(const Node& reshape, const Group& group, const Demand& demand);
 

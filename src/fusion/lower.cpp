@@ -141,14 +141,27 @@ class Lowering {
 
   ExprId select_piece(const Node& node, const Coordinates& at, ExprId guard) {
     ExprId result = kNoExpr;
+    ExprId first = kNoExpr;
     for (const Piece& piece : pieces_of(exprs(), graph_, node, at)) {
       const ExprId live = exprs().both(guard, piece.condition);
       if (exprs().truth(live) == false) continue;
       const ExprId next = value(piece.node, piece.at, live);
-      const bool always = result == kNoExpr || piece.condition == kNoExpr;
-      result = always ? next : exprs().elementwise(Op::Where, node.type.dtype, {piece.condition, next, result});
+      if (result == kNoExpr || piece.condition == kNoExpr) {
+        first = result = next;
+      } else if (next != first) {  // The pieces of a concatenation are disjoint, so padding is chosen once.
+        result = select(piece.condition, next, result);
+      }
     }
     return result == kNoExpr ? exprs().literal({node.type.dtype, 0}) : result;
+  }
+
+  /// Padding along several axes becomes one select.
+  ExprId select(ExprId condition, ExprId chosen, ExprId otherwise) {
+    const Expr& inner = exprs()[chosen];
+    if (inner.kind == ExprKind::Elementwise && inner.op == Op::Where && inner.operands[2] == otherwise)
+      return exprs().elementwise(Op::Where, inner.dtype,
+                                 {exprs().both(condition, inner.operands[0]), inner.operands[1], otherwise});
+    return exprs().elementwise(Op::Where, inner.dtype, {condition, chosen, otherwise});
   }
 
   ExprId gather(const Node& node, const Coordinates& at, ExprId guard) {

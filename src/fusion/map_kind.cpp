@@ -20,6 +20,12 @@ constexpr double kFreeAdditions = 8;
 /// Leaves room in 64 bits to multiply a coordinate by a stride.
 constexpr Dim kMaxDividend = Dim{1} << 31;
 
+bool varies_along(const Node& node, int axis) {
+  const auto moves = [&](const AxisMap& map) { return map.steps[axis] != 0; };
+  return node.type.shape[axis] > 1 &&
+         (node.op != Op::View || std::ranges::any_of(node.as<ViewAttrs>().source_axes, moves));
+}
+
 }  // namespace
 
 Refusal check_size(const Group& group) {
@@ -90,8 +96,16 @@ Refusal check_update(const Graph& graph, const std::vector<Group>& groups, NodeI
   return std::nullopt;
 }
 
-Refusal check_gather(const std::vector<Demand>& demands) {
-  if (std::ranges::any_of(demands, &Demand::complete)) return std::nullopt;
+Refusal check_gather(const Graph& graph, NodeId id, const std::vector<Demand>& demands) {
+  // A field of each gathered record is enough to check every index.
+  uint64_t needed = 0;
+  for (const NodeId index : graph[id].operands | std::views::drop(1))
+    for (int axis = 0; axis < graph[id].type.rank(); ++axis)
+      if (varies_along(graph[index], axis)) needed |= uint64_t{1} << axis;
+  const auto suffices = [&](const Demand& demand) {
+    return demand.complete || (demand.whole_axes != 0 && (needed & ~demand.whole_axes) == 0);
+  };
+  if (std::ranges::any_of(demands, suffices)) return std::nullopt;
   return refuse("only part of it is read, but every index must be checked");
 }
 

@@ -12,17 +12,24 @@ namespace {
 
 using Demands = std::vector<std::pair<NodeId, Demand>>;
 
-bool reaches_every_element(const Node& view, const Shape& source) {
-  if (view.op == Op::Reshape) return true;
-  std::vector<bool> used(view.type.rank());
+/// Says how much of the source of `view` is reached by `read`, which so far speaks of the view.
+void narrow_to_view(Demand& read, const Node& view, const Shape& source) {
+  const uint64_t given = read.complete ? ~uint64_t{0} : read.whole_axes;
+  read.whole_axes = 0;
+  if (view.op == Op::Reshape || given == 0) return;
+  read.complete = true;
+  uint64_t unused = given;
   for (size_t from = 0; from < source.size(); ++from) {
     if (source[from] == 1) continue;
     const std::vector<Dim>& steps = view.as<ViewAttrs>().source_axes[from].steps;
     const auto axis = std::ranges::find_if(steps, [](Dim step) { return step != 0; }) - steps.begin();
-    if (axis == view.type.rank() || used[axis] || view.type.shape[axis] != source[from]) return false;
-    used[axis] = true;
+    if (axis == view.type.rank() || (unused >> axis & 1) == 0 || view.type.shape[axis] != source[from]) {
+      read.complete = false;
+      continue;
+    }
+    unused &= ~(uint64_t{1} << axis);
+    read.whole_axes |= uint64_t{1} << from;
   }
-  return true;
 }
 
 /// Stands for the value of an index array: it has the right loops, and differs from read to read.
@@ -50,6 +57,7 @@ Demands of_pieces(const Graph& graph, Group& group, const Node& node, const Dema
       read.share *= static_cast<double>(graph[piece.node].type.size()) / static_cast<double>(node.type.size());
     // What an update covers of its base is never computed.
     read.complete &= node.op == Op::Concat || !demands.empty();
+    read.whole_axes = 0;
     demands.emplace_back(piece.node, std::move(read));
   }
   return demands;
@@ -65,6 +73,7 @@ Demands of_gather(const Graph& graph, Group& group, const Node& node, const Dema
   }
   Demand& read = demands.emplace_back(node.operands[0], demand).second;
   read.at = source_of_gather(node, demand.at, indices);
+  read.whole_axes = 0;
   read.complete = false;
   return demands;
 }
@@ -97,6 +106,7 @@ Demand of_reduction(const FusionContext& context, Group& group, const Node& node
     demand.share *= static_cast<double>(extent) / static_cast<double>(round_up(extent, attrs.chunk));
   }
   demand.at = std::move(source.at);
+  demand.whole_axes = 0;
   demand.scope.insert(demand.scope.end(), source.ranges.begin(), source.ranges.end());
   return demand;
 }
@@ -108,6 +118,7 @@ Demands of_contraction(const FusionContext& context, Group& group, const Node& n
     Demand operand = demand;
     operand.at = std::move(at);
     operand.zone = zone;
+    operand.whole_axes = 0;
     operand.scope_base = group.rows;
     operand.scope.insert(operand.scope.end(), sources.ranges.begin(), sources.ranges.end());
     // An element serves a whole tile of the other side.
@@ -139,7 +150,7 @@ Demands operand_demands(const FusionContext& context, Group& group, NodeId id, c
     case Op::Reshape: {
       Demand read = demand;
       read.at = source_of_view(group.exprs, graph, node, demand.at);
-      read.complete &= reaches_every_element(node, graph[node.operands[0]].type.shape);
+      narrow_to_view(read, node, graph[node.operands[0]].type.shape);
       return {{node.operands[0], std::move(read)}};
     }
     case Op::Concat:

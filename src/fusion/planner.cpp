@@ -154,7 +154,7 @@ class Planner {
     for (const Demand& demand : demands)
       if (Refusal refusal = check_kind(id, demand)) return refusal;
     if (node(id).op == Op::Gather)
-      if (Refusal refusal = check_gather(demands)) return refusal;
+      if (Refusal refusal = check_gather(context_.graph, id, demands)) return refusal;
     if (node(id).op == Op::Update)
       if (Refusal refusal = check_update(context_.graph, fusion_.groups, id, demands)) return refusal;
     const auto is_score = [&](const Demand& demand) {

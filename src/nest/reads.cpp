@@ -8,6 +8,14 @@ bool is_affine(const Expressions& exprs, const Index& index) {
   return std::ranges::all_of(index.terms, [&](const Term& term) { return exprs[term.expr].kind == ExprKind::Counter; });
 }
 
+LoopSet limited_loops(const Nest& nest) {
+  LoopSet loops = 0;
+  const auto note = [&](const Range& range) { loops |= range.limit ? only(range.loop) : 0; };
+  for (ExprId id = 0; id < nest.exprs.size(); ++id) note(nest.exprs[id].range);
+  for (const Store& store : nest.stores) std::ranges::for_each(store.loops, note);
+  return loops;
+}
+
 std::vector<ExprId> reachable(const Expressions& exprs, const std::vector<ExprId>& roots, ExprId leaf) {
   std::vector<bool> needed(exprs.size());
   for (const ExprId root : roots) needed[root] = true;

@@ -60,13 +60,28 @@ Operand copy_lanes(Writer& out, const Access& access, const Operand& value, Dire
   return staged;
 }
 
+/// One load for each lane. That is as quick as the best gather instruction, and twice as quick as AMD's or as Intel's
+/// under their mitigation. The offsets pass through the stack, which `volatile` keeps LLVM from turning into shuffles.
+Operand load_each(Writer& out, const Access& access) {
+  const std::string index = type_name({access.offset_type.dtype});
+  const Operand offsets = out.spill(1, access.offset, access.offset_type);
+  Operand gathered{type_name(access.type), "poison"};
+  for (int lane = 0; lane < access.type.lanes; ++lane) {
+    const Operand position = constant(Scalar::from_int(DType::I64, lane));
+    const Operand offset = out.value(index, "load volatile {}, {}", index, out.element(offsets, index, position));
+    const Operand element = out.load(element_type(access), out.element(access.buffer, element_type(access), offset), 1);
+    gathered = out.value(gathered.type, "insertelement {}, {}, {}", gathered, element, position);
+  }
+  return gathered;
+}
+
 Operand load_elements(Writer& out, const Access& access) {
   const std::string type = type_name(access.type);
   const auto whole = [&] { return out.load(type, address(out, access), access.alignment); };
   const auto by_lanes = [&] { return out.load(type, copy_lanes(out, access, zeros(access), Direction::Load), 16); };
-  if (!access.mask && !scattered(access)) return whole();
+  if (!access.mask) return scattered(access) ? load_each(out, access) : whole();
   if (access.type.lanes == 1) return out.choose(*access.mask, whole, [&] { return zeros(access); });
-  if (access.mask && !has_masked_instruction(out.isa(), access, Direction::Load))
+  if (!has_masked_instruction(out.isa(), access, Direction::Load))
     return scattered(access) ? by_lanes() : out.choose(every_lane(out, access), whole, by_lanes);
   return out.call(type, intrinsic(access, "load", "gather"),
                   {address(out, access), alignment_argument(access), mask_argument(access), zeros(access)});

@@ -1,5 +1,5 @@
-// Reductions down the columns of a wide matrix. Walking one column at a time reads from as many pages as it has
-// elements, which defeats the prefetchers. So these read whole rows in turn, and keep the totals in scratch memory.
+// Reductions and scans down the columns of a wide matrix. Walking one column at a time reads from as many pages as it
+// has elements, which defeats the prefetchers. So these read whole rows in turn, and keep the totals in scratch memory.
 
 #include <algorithm>
 #include <utility>
@@ -63,6 +63,34 @@ void Section::run_columns(const std::vector<Span>& tile) {
   sweep_tile(tile, pitch, {}, 0, [&](Value offset) {
     for (size_t k = 0; k < reductions.size(); ++k) define(reductions[k], builder.load(totals[k], offset, lanes));
     store_all(outer);
+  });
+}
+
+void Section::scan_columns(const std::vector<Span>& tile) {
+  const std::vector<ExprId>& scans = tiling_.streamed;
+  const LoopId down = exprs[scans[0]].range.loop;
+  const int lanes = vectorization_.lanes();
+  const Dim pitch = round_up(tiling_.tiled.back().block, lanes);
+  const StoreGroup stores = group_stores(nest).at(0);
+  std::vector<Value> carries;
+  for (const ExprId id : scans) {
+    const Value carry = carries.emplace_back(reserve_scratch(exprs[id].dtype, pitch));
+    const Value neutral = builder.constant(kernel::scan_identity(exprs[id].reduction, exprs[id].dtype), lanes);
+    builder.loop(builder.integer(0), parameters.integer(pitch), builder.integer(lanes),
+                 [&](Value offset) { builder.store(carry, offset, neutral); });
+  }
+  lookahead = {.loop = down, .steps = 2};
+  sweep(down, builder.integer(0), extent(down), 1, false, [&] {
+    sweep_tile(tile, pitch, roots_of(stores), row_lanes_, [&](Value offset) {
+      for (size_t k = 0; k < scans.size(); ++k) {
+        const Value next = builder.splat(value(exprs[scans[k]].operands[0]), this->lanes());
+        const Value total =
+            merge(builder, exprs[scans[k]].reduction, {builder.load(carries[k], offset, this->lanes())}, {next}).value;
+        builder.store(carries[k], offset, total);
+        define(scans[k], total);
+      }
+      store_all(stores);
+    });
   });
 }
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "cpu/schedule/section.h"
+#include "nest/split_scans.h"
 #include "nest/transforms.h"
 
 namespace thor::cpu {
@@ -13,6 +15,11 @@ namespace {
 constexpr Dim kLongestUnrolledReduction = 16;
 /// Results larger than this would leave the cache before anyone read them.
 constexpr double kStreamedBytes = 12 << 20;
+
+/// A scan of so few rows is cut into chunks, if that makes enough.
+constexpr Dim kFewRows = 4;
+constexpr Dim kScanChunk = 1 << 15;
+constexpr Dim kFewestScanChunks = 16;
 
 /// Streaming stores save reading each line before it is written. On Intel's server cores they are also slow to drain,
 /// and win only where loads take most of the time.
@@ -34,9 +41,14 @@ bool should_stream(const Nest& nest) {
   return written > kStreamedBytes && (host_is_amd() || read > 2.5 * written);
 }
 
-}  // namespace
+/// Two passes on all cores beat one pass on one.
+std::optional<Dim> scan_chunk_length(const Nest& nest, LoopId loop) {
+  const bool pays = nest.row_count() <= kFewRows && nest.exprs.extent(loop) >= kFewestScanChunks * kScanChunk &&
+                    repeated_work(nest, loop) <= kScanChunk / 4;
+  return pays ? std::optional(kScanChunk) : std::nullopt;
+}
 
-ScheduledKernel schedule(std::span<const Nest> sections, Isa isa, const CompileOptions& options) {
+ScheduledKernel build_kernel(std::span<const Nest> sections, Isa isa, const CompileOptions& options) {
   kernel::Features offered = features(isa);
   offered.fast_math = options.fast_math;
   kernel::Builder builder(offered);
@@ -54,6 +66,21 @@ ScheduledKernel schedule(std::span<const Nest> sections, Isa isa, const CompileO
   }
   launch.parallel = launch.tasks > 1 && cost > kParallelCost;
   return parameters.finish("thor_kernel", launch);
+}
+
+}  // namespace
+
+Schedule schedule(const Backend& backend, std::span<const Nest> sections, Isa isa, const CompileOptions& options) {
+  kernel::Workspace workspace;
+  Schedule schedule;
+  for (const std::vector<Nest>& stage : split_scans(sections, scan_chunk_length, workspace)) {
+    ScheduledKernel scheduled = build_kernel(stage, isa, options);
+    workspace.bind(scheduled.arguments);
+    schedule.stages.push_back(backend.stage_of(std::move(scheduled)));
+  }
+  schedule.workspace_bytes = workspace.bytes();
+  if (schedule.stages.size() > 1) schedule.method = "scanned in chunks";
+  return schedule;
 }
 
 }  // namespace thor::cpu

@@ -13,6 +13,7 @@ namespace thor::cpu {
 inline constexpr double kParallelCost = 1 << 18;
 
 /// One kernel whose tasks are those of each section in turn.
-ScheduledKernel schedule(std::span<const kernel::Nest> sections, Isa isa, const CompileOptions& options);
+Schedule schedule(const Backend& backend, std::span<const kernel::Nest> sections, Isa isa,
+                  const CompileOptions& options);
 
 }  // namespace thor::cpu

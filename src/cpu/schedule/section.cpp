@@ -48,6 +48,8 @@ void Section::run_task(Value task) {
   turn_all(/*spanning_tile=*/true, /*stores=*/false, tile);
   if (tiling_.streamed.empty()) {
     run_tiles(0, tile);
+  } else if (exprs[tiling_.streamed[0]].kind == kernel::ExprKind::Scan) {
+    scan_columns(tile);
   } else {
     run_columns(tile);
   }
@@ -127,12 +129,14 @@ Value Section::end_of_main_loop(Value begin, Value end, int lanes) {
 
 void Section::sweep(LoopId loop, Value begin, Value end, int lanes, bool tail, const Body& body) {
   const bool was_in_vector_loop = std::exchange(in_vector_loop_, in_vector_loop_ || lanes > 1);
+  const std::optional<LoopId> was_around = std::exchange(lookahead.around, lanes > 1 ? lookahead.around : loop);
   builder.loop(begin, end, builder.integer(lanes), [&](Value first) {
     bind({loop, first, lanes, tail ? builder.sub(end, first) : Value{}});
     body();
     unbind();
   });
   in_vector_loop_ = was_in_vector_loop;
+  lookahead.around = was_around;
 }
 
 Value Section::reserve_scratch(DType dtype, Dim elements) {

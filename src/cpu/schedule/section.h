@@ -62,6 +62,7 @@ class Section final : private VectorAccess {
 
   // columns.cpp
   void run_columns(const std::vector<Span>& tile);
+  void scan_columns(const std::vector<Span>& tile);
   /// Gives `body` each vector's place among lines of `pitch`. With no `main_lanes`, all are masked, in less code.
   void sweep_tile(const std::vector<Span>& tile, Dim pitch, const std::vector<ExprId>& roots, int main_lanes,
                   const std::function<void(Value offset)>& body);

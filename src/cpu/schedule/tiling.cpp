@@ -20,6 +20,9 @@ constexpr Dim kShortestStreamedStrideBytes = 1024;
 constexpr Dim kFewestStreamedBytes = 2 << 20;
 /// The columns that a task then takes. Their totals should stay near the first-level cache.
 constexpr Dim kStreamedColumns = 4096;
+/// A scan's tasks cannot share a column, so each takes fewer.
+constexpr Dim kScanningTasks = 8;
+constexpr Dim kFewestScannedColumns = 256;
 /// In additions: what is the same down a column is then computed again for each row.
 constexpr int kMostRepeatedCost = 12;
 
@@ -80,6 +83,26 @@ std::vector<ExprId> reductions_to_stream(const Nest& nest, LoopId across) {
   return pays && repeated <= kMostRepeatedCost ? reductions : std::vector<ExprId>{};
 }
 
+/// Likewise all the scans, if there is no reduction.
+std::vector<ExprId> scans_to_stream(const Nest& nest, LoopId across) {
+  const kernel::Expressions& exprs = nest.exprs;
+  const std::vector<kernel::Range>& loops = nest.stores[0].loops;
+  if (loops.size() != 1 || loops[0].limit || group_stores(nest).size() != 1 ||
+      exprs.extent(loops[0].loop) < kShortestStreamedColumn)
+    return {};
+  std::vector<ExprId> scans;
+  bool pays = false;
+  for (ExprId id = 0; id < exprs.size(); ++id) {
+    const kernel::Expr& expr = exprs[id];
+    if (expr.kind == kernel::ExprKind::Reduce) return {};
+    pays |= walks_far_apart(nest, expr, loops[0].loop, across);
+    if (expr.kind != kernel::ExprKind::Scan) continue;
+    if (expr.range != loops[0] || !kernel::contains(expr.loops, across)) return {};
+    scans.push_back(id);
+  }
+  return pays ? scans : std::vector<ExprId>{};
+}
+
 }  // namespace
 
 Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int step) {
@@ -98,7 +121,13 @@ Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int s
   const bool turns = vector_row && !turning.turns.empty();
   const std::optional<LoopId> transposed = vector_row && !turns ? transposed_row(nest, *vector_row) : std::nullopt;
   if (vector_row && !turns && !transposed) tiling.streamed = reductions_to_stream(nest, *vector_row);
-  if (turns && turning.down) {
+  const std::vector<ExprId> scans =
+      vector_row && !turns && !transposed ? scans_to_stream(nest, *vector_row) : std::vector<ExprId>{};
+  if (vector_row && !scans.empty()) {
+    tiling.streamed = scans;
+    const Dim share = nest.exprs.extent(*vector_row) / kScanningTasks;
+    tile(*vector_row, round_up(std::clamp(share, kFewestScannedColumns, kStreamedColumns / 4), step));
+  } else if (turns && turning.down) {
     tiling.is_transposing = true;
     tile(*vector_row, turning.block, vectorization.lanes());
     tile(*turning.down, turning.height, turning.least_height);

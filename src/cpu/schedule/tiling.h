@@ -22,7 +22,7 @@ struct Tiling {
   Dim tasks = 1;
   bool is_transposing = false;  ///< Whether the vector loop is cut short, for the sake of the first tiled loop.
 
-  std::vector<ExprId> streamed;  ///< Reductions whose loop runs outside the tile's: see columns.cpp.
+  std::vector<ExprId> streamed;  ///< Reductions or scans whose loop runs outside the tile's: see columns.cpp.
 };
 
 /// `step` is the lanes of the vector row's main loop.

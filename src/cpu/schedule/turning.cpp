@@ -50,22 +50,6 @@ struct Run {
   Dim end() const { return turn.start.offset + turn.width; }
 };
 
-/// The loops that may stop short of their extent, and whether any reduction reuses a row's loop.
-struct Hazards {
-  LoopSet limited = 0;
-  bool rebinds_a_row = false;
-
-  explicit Hazards(const Nest& nest) {
-    const auto note = [&](const kernel::Range& range) { limited |= range.limit ? kernel::only(range.loop) : 0; };
-    for (ExprId id = 0; id < nest.exprs.size(); ++id) {
-      const kernel::Expr& expr = nest.exprs[id];
-      note(expr.range);
-      rebinds_a_row |= expr.kind == ExprKind::Reduce && std::ranges::count(nest.rows, expr.range.loop) > 0;
-    }
-    for (const kernel::Store& store : nest.stores) std::ranges::for_each(store.loops, note);
-  }
-};
-
 /// What one access covers for an iteration of the rows, if it strides across `vector_row`.
 std::optional<Run> run_of(const Nest& nest, LoopId vector_row, const Index& index, Turn turn) {
   const Expressions& exprs = nest.exprs;
@@ -102,11 +86,10 @@ bool joins(const Run& earlier, const Run& later) {
 }
 
 std::vector<Run> find_runs(const Nest& nest, LoopId vector_row) {
-  const Hazards hazards(nest);
-  if (hazards.rebinds_a_row) return {};
+  const LoopSet limited = limited_loops(nest);
   std::vector<Run> singles;
   const auto add = [&](const Index& index, Turn turn) {
-    if ((nest.exprs.loops(index) & hazards.limited) != 0) return;
+    if ((nest.exprs.loops(index) & limited) != 0) return;
     if (std::optional<Run> run = run_of(nest, vector_row, index, std::move(turn))) singles.push_back(*std::move(run));
   };
   for (ExprId id = 0; id < nest.exprs.size(); ++id) {

@@ -3,11 +3,18 @@
 #include <algorithm>
 #include <functional>
 
+#include "nest/reads.h"
+#include "support/arithmetic.h"
+
 namespace thor::cpu {
 namespace {
 
 using kernel::Expr;
 using kernel::Store;
+
+/// Rows that indices pick from a table this large are prefetched, by reading this far ahead among the indices.
+constexpr Dim kSmallestUncachedTable = 1 << 20;
+constexpr int kIndicesAhead = 16;
 
 std::vector<int64_t> lane_map(int lanes, const std::function<int(int)>& source_of) {
   std::vector<int64_t> map(lanes);
@@ -59,7 +66,8 @@ Value VectorAccess::load(ExprId id) {
   const Expr& expr = exprs[id];
   const Dim stride = lane_stride(expr.index).value_or(0);
   const bool is_guarded = !expr.operands.empty();
-  if (lookahead.loads && leads_a_stream(id)) prefetch(id, prefetch_distance(expr.index, expr.dtype), lookahead.level);
+  if (lookahead.loads && !prefetch_gathered_row(expr) && leads_a_stream(id))
+    prefetch(id, prefetch_distance(expr.index, expr.dtype), lookahead.level);
   if (stride == -1 && !is_guarded) return load_reversed(expr);
   if (stride <= 1 || stride > kLongestShuffledStride) return Evaluator::load(id);
   return is_guarded ? load_strided_where(expr, static_cast<int>(stride)) : load_strided(expr, static_cast<int>(stride));
@@ -96,9 +104,41 @@ bool VectorAccess::leads_a_stream(ExprId id) const {
   return true;
 }
 
+bool VectorAccess::prefetch_gathered_row(const Expr& load) {
+  const auto is_checked = [&](const kernel::Term& term) { return exprs[term.expr].kind == kernel::ExprKind::Checked; };
+  if (lane_stride(load.index) != 1 || std::ranges::count_if(load.index.terms, is_checked) != 1) return false;
+  const kernel::Term row = *std::ranges::find_if(load.index.terms, is_checked);
+  ExprId source = exprs[row.expr].operands[0];
+  if (exprs[source].kind == kernel::ExprKind::Elementwise && exprs[source].op == Op::Cast)
+    source = exprs[source].operands[0];
+  const Expr& indices = exprs[source];
+  const bool can_read_ahead = indices.kind == kernel::ExprKind::Load && indices.operands.empty() &&
+                              is_integer(indices.dtype) && is_affine(exprs, indices.index) &&
+                              (indices.loops & limited_loops(nest)) == 0;
+  const Dim row_bytes = row.coefficient * size_of(load.dtype);
+  if (!can_read_ahead || row_bytes > kPrefetchBytes || exprs[row.expr].number * row_bytes < kSmallestUncachedTable)
+    return false;
+
+  const Value wanted = builder.add(first_offset(indices.index), builder.integer(kIndicesAhead));
+  const Value place = builder.min(wanted, parameters.integer(exprs.bounds(indices.index).high));
+  const Value later =
+      builder.convert(builder.load(parameters.buffer(indices.memory, indices.dtype), place, 1), DType::I64);
+  const Value within = first_offset(load.index - kernel::Index::of(row.expr) * row.coefficient);
+  const Value offset = builder.add(within, builder.mul(later, parameters.integer(row.coefficient)));
+  // A row need not start on a line.
+  prefetch_lines(parameters.buffer(load.memory, load.dtype), offset, lanes() + 1, CacheLevel::Second);
+  return true;
+}
+
 Value VectorAccess::prefetch_distance(const kernel::Index& index, DType dtype) {
   const Dim along_memory = (lane_stride(index) == -1 ? -kPrefetchBytes : kPrefetchBytes) / size_of(dtype);
-  if (!lookahead.loop) return builder.integer(along_memory);
+  if (!lookahead.loop) {
+    // Past a short run comes a gap, so look in the runs to come.
+    const Dim run = exprs.extent(vector_binding()->loop) * std::abs(lane_stride(index).value_or(1));
+    const Dim next_run = lookahead.around ? exprs.stride(index, *lookahead.around).value_or(0) : 0;
+    const bool hops = run <= std::abs(along_memory) && std::abs(next_run) >= 2 * run;
+    return hops ? parameters.integer(next_run * ceil_div(std::abs(along_memory), run)) : builder.integer(along_memory);
+  }
   const Dim along_loop = exprs.stride(index, *lookahead.loop).value_or(0) * lookahead.steps;
   return parameters.integer(std::abs(along_loop) > std::abs(along_memory) ? along_loop : along_memory);
 }

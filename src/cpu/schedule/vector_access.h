@@ -22,6 +22,7 @@ struct Lookahead {
   std::optional<LoopId> loop;
   int steps = 1;
   CacheLevel level = CacheLevel::First;
+  std::optional<LoopId> around;  ///< The innermost loop that is open and has no lanes.
 };
 
 /// An evaluator that moves vectors the way a CPU does best: reversed and short strides become whole-vector accesses
@@ -42,6 +43,8 @@ class VectorAccess : public kernel::Evaluator {
   Lookahead lookahead;
 
  private:
+  /// If `load` reads a row that an index picks, asks for the row that a later one does.
+  bool prefetch_gathered_row(const kernel::Expr& load);
   Value prefetch_distance(const kernel::Index& index, DType dtype);
   Value reversed(Value vector);  ///< Absent if `vector` is.
   Value load_reversed(const kernel::Expr& expr);

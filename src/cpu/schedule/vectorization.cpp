@@ -101,7 +101,7 @@ double Vectorization::access_cost(const kernel::Store& store, std::optional<Loop
 
 double Vectorization::access_cost(const kernel::Index& index, std::optional<LoopId> vector) const {
   if (!vector) return 0;
-  if (is_irregular(nest_, index, *vector)) return lanes_;
+  if (is_irregular(nest_, index, *vector)) return 2 * lanes_;
   const Dim stride = nest_.exprs.stride(index, *vector).value_or(0);
   return stride == 0 || stride == 1 ? 0 : 2;
 }

@@ -1,13 +1,15 @@
 #include "cuda/schedule/schedule.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <vector>
 
 #include "cuda/features.h"
 #include "cuda/schedule/flatten_rows.h"
+#include "cuda/schedule/scan_chunks.h"
 #include "cuda/schedule/section.h"
-#include "cuda/schedule/split_scans.h"
+#include "nest/split_scans.h"
 #include "nest/transforms.h"
 
 namespace thor::cuda {
@@ -75,23 +77,14 @@ ScheduledKernel build_kernel(std::span<const Nest> nests, const CompileOptions& 
 Schedule schedule_for_gpu(std::span<const Nest> nests, const CompileOptions& options, const Tuning& tuning,
                           const Backend& backend) {
   Schedule schedule;
-  Workspace workspace;
-  const auto add_stage = [&](std::span<const Nest> sections) {
-    ScheduledKernel scheduled = build_kernel(sections, options, tuning);
-    for (Argument& argument : scheduled.arguments)
-      if (argument.kind == Argument::Kind::Buffer && Workspace::holds(argument.value))
-        argument = {Argument::Kind::Workspace, workspace.offset_of(argument.value)};
+  kernel::Workspace workspace;
+  std::vector<Nest> prepared;
+  for (const Nest& nest : nests) prepared.push_back(prepare(nest));
+  for (const std::vector<Nest>& stage : split_scans(prepared, std::bind_front(scan_chunk_length, tuning), workspace)) {
+    ScheduledKernel scheduled = build_kernel(stage, options, tuning);
+    workspace.bind(scheduled.arguments);
     schedule.stages.push_back(backend.stage_of(std::move(scheduled)));
-  };
-
-  std::vector<Nest> last_stage;
-  for (const Nest& nest : nests) {
-    std::vector<Nest> stages = split_scans(prepare(nest), tuning, workspace);
-    last_stage.push_back(std::move(stages.back()));
-    stages.pop_back();
-    for (const Nest& stage : stages) add_stage({&stage, 1});
   }
-  add_stage(last_stage);
   schedule.workspace_bytes = workspace.bytes();
   if (schedule.stages.size() > 1) schedule.method = "scanned in chunks";
   return schedule;

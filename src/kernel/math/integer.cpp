@@ -1,5 +1,6 @@
 #include "kernel/math/integer.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "ir/threefry.h"
@@ -7,12 +8,37 @@
 namespace thor::kernel::math {
 namespace {
 
-/// `b` is neither 0 nor -1.
-Expr quotient(Expr a, Expr b) {
-  // CPUs have no vector integer division. A float that holds both with digits to spare truncates to the same quotient.
-  if (a.features().gpu || b.constant() || a.width() == 64) return a / b;
+/// Two estimates from a reciprocal that is a little too small. The first leaves a quotient under 2^16, and the second
+/// is at most one short.
+Division divide_words(Expr a, Expr b) {
+  const Expr inverse = (1 - 0x1p-50) / b.to(DType::F64);
+  const auto estimate = [&](Expr dividend) { return (dividend.to(DType::F64) * inverse).to(DType::U64); };
+  const Expr first = estimate(a);
+  const Expr second = estimate(a - first * b);
+  const Expr rest = a - first * b - second * b;
+  return {select(rest >= b, first + second + 1, first + second), min(rest, rest - b)};
+}
+
+Division divide_signed_words(Expr a, Expr b) {
+  const auto [whole, rest] = divide_words(abs(a).bits(), abs(b).bits());
+  return {select((a ^ b) < 0, -whole, whole).signed_bits(), select(a < 0, -rest, rest).signed_bits()};
+}
+
+/// A float that holds both with digits to spare truncates to the same quotient.
+Expr divide_in_floats(Expr a, Expr b) {
   const DType real = a.width() == 32 ? DType::F64 : DType::F32;
-  return (a.to(real) / b.to(real)).to(a.dtype() == DType::U32 ? DType::U32 : DType::I32).to(a.dtype());
+  const Expr x = a.to(real);
+  // Half a step further from zero, no quotient is within rounding error of an integer.
+  const Expr quotient = b.lanes() < a.lanes() ? (x + copy_sign(0.5, x)) * (1 / b.to(real)) : x / b.to(real);
+  return quotient.to(a.dtype() == DType::U32 ? DType::U32 : DType::I32).to(a.dtype());
+}
+
+/// `b` is neither 0 nor -1. CPUs have no vector integer division, and only AVX-512 converts 64-bit lanes.
+Division divide_ordinary(Expr a, Expr b) {
+  if (a.width() == 64 && a.features().avx512 && std::max(a.lanes(), b.lanes()) > 1)
+    return is_signed(a.dtype()) ? divide_signed_words(a, b) : divide_words(a, b);
+  const Expr whole = a.features().gpu || b.constant() || a.width() == 64 ? a / b : divide_in_floats(a, b);
+  return {whole, a - whole * b};
 }
 
 }  // namespace
@@ -20,10 +46,8 @@ Expr quotient(Expr a, Expr b) {
 Division divide_truncating(Expr a, Expr b) {
   const bool sign = is_signed(a.dtype());
   const Expr special = sign ? (b == 0) | (b == -1) : b == 0;
-  const Expr safe = select(special, 1, b);
-  const Expr ordinary = quotient(a, safe);
-  const Expr result = sign ? select(b == -1, -a, ordinary) : ordinary;
-  return {select(b == 0, 0, result), a - ordinary * safe};
+  const auto [whole, rest] = divide_ordinary(a, select(special, 1, b));
+  return {select(b == 0, 0, sign ? select(b == -1, -a, whole) : whole), rest};
 }
 
 Division divide_flooring(Expr a, Expr b) {

@@ -1,64 +1,34 @@
-#include "cuda/schedule/split_scans.h"
+#include "nest/split_scans.h"
 
 #include <algorithm>
-#include <bit>
 #include <iterator>
 #include <optional>
 #include <utility>
 
-#include "cuda/schedule/accesses.h"
 #include "nest/accumulator.h"
 #include "nest/rewriter.h"
 #include "support/arithmetic.h"
 
-namespace thor::cuda {
-
-using namespace kernel;
-
+namespace thor::kernel {
 namespace {
-
-/// With fewer chunks, two more launches cost more than they save.
-constexpr Dim kFewestChunks = 8;
-constexpr Dim kShortestColumnChunk = 32;
-constexpr Dim kLargestTeam = 1024;
 
 /// The loop that every scan runs along and every store sits in, if no reduction needs it whole.
 std::optional<LoopId> scanned_loop(const Nest& nest) {
   const std::vector<Range>& loops = nest.stores.front().loops;
-  if (!has_scan(nest) || loops.empty() || loops.front().limit) return std::nullopt;
+  if (loops.empty() || loops.front().limit) return std::nullopt;
   const LoopId loop = loops.front().loop;
+  bool has_scan = false;
   for (ExprId id = 0; id < nest.exprs.size(); ++id) {
     const Expr& expr = nest.exprs[id];
+    has_scan |= expr.kind == ExprKind::Scan;
     if (expr.kind == ExprKind::Scan && expr.range.loop != loop) return std::nullopt;
     if (expr.kind == ExprKind::Reduce && expr.range.loop == loop) return std::nullopt;
   }
   const auto is_inside = [&](const Store& store) { return !store.loops.empty() && store.loops[0] == loops.front(); };
-  return std::ranges::all_of(nest.stores, is_inside) ? std::optional(loop) : std::nullopt;
+  return has_scan && std::ranges::all_of(nest.stores, is_inside) ? std::optional(loop) : std::nullopt;
 }
 
-/// The iterations of a row's reductions that lie outside `loop`. Every chunk repeats them.
-Dim repeated_work(const Nest& nest, LoopId loop) {
-  Dim work = 0;
-  for (ExprId id = 0; id < nest.exprs.size(); ++id)
-    if (const Expr& expr = nest.exprs[id]; expr.kind == ExprKind::Reduce && !contains(expr.loops, loop))
-      work = std::max(work, nest.exprs.iterations((expr.loops | only(expr.range.loop)) & ~loop_set(nest.rows)));
-  return work;
-}
-
-std::optional<Dim> chunk_length(const Nest& nest, LoopId loop, const Tuning& tuning) {
-  std::vector<LoopId> loops = nest.rows;
-  loops.push_back(loop);
-  const bool is_contiguous = most_contiguous(nest, accesses_of(nest), loops) == loop;
-  // A block can share a contiguous row, but a strided one gets a single thread.
-  const Dim threads_for_each_row = tuning.enough_threads / nest.row_count();
-  if (threads_for_each_row <= (is_contiguous ? kLargestTeam : 4)) return std::nullopt;
-
-  const Dim extent = nest.exprs.extent(loop);
-  const Dim usual = is_contiguous ? tuning.scan_tile : std::max(kShortestColumnChunk, extent / threads_for_each_row);
-  const Dim work = std::min(repeated_work(nest, loop), extent);
-  const auto length = static_cast<Dim>(std::bit_floor<uint64_t>(std::max(usual, 4 * work)));
-  return extent >= kFewestChunks * length ? std::optional(length) : std::nullopt;
-}
+std::vector<Nest> split_section(Nest nest, const ChunkLength& chunk_length, Workspace& workspace);
 
 class ScanSplitter {
  public:
@@ -78,13 +48,13 @@ class ScanSplitter {
   }
 
   /// The stages for each round's totals and carries, and then the one that stores the results.
-  std::vector<Nest> run(const Tuning& tuning) && {
+  std::vector<Nest> run(const ChunkLength& chunk_length) && {
     add_carries();
     std::vector<Nest> stages;
     const std::vector<LoopId> whole_rows(chunked_.rows.begin(), chunked_.rows.end() - 1);
     for (const Round& round : rounds_) {
       stages.push_back(compact({exprs(), chunked_.rows, round.totals}));
-      std::ranges::move(split_scans(compact({exprs(), whole_rows, round.carries}), tuning, workspace_),
+      std::ranges::move(split_section(compact({exprs(), whole_rows, round.carries}), chunk_length, workspace_),
                         std::back_inserter(stages));
     }
     stages.push_back(compact(chunked_));
@@ -164,6 +134,13 @@ class ScanSplitter {
   std::vector<Round> rounds_;
 };
 
+std::vector<Nest> split_section(Nest nest, const ChunkLength& chunk_length, Workspace& workspace) {
+  const std::optional<LoopId> loop = nest.exprs.loop_count() < kMaxLoops ? scanned_loop(nest) : std::nullopt;
+  if (const std::optional<Dim> length = loop ? chunk_length(nest, *loop) : std::nullopt)
+    return ScanSplitter(nest, *loop, *length, workspace).run(chunk_length);
+  return {std::move(nest)};
+}
+
 }  // namespace
 
 Memory Workspace::add(int64_t bytes) {
@@ -173,11 +150,32 @@ Memory Workspace::add(int64_t bytes) {
   return {.id = -static_cast<int32_t>(offsets_.size()), .aligned = true};
 }
 
-std::vector<Nest> split_scans(Nest nest, const Tuning& tuning, Workspace& workspace) {
-  const std::optional<LoopId> loop = nest.exprs.loop_count() < kMaxLoops ? scanned_loop(nest) : std::nullopt;
-  if (const std::optional<Dim> length = loop ? chunk_length(nest, *loop, tuning) : std::nullopt)
-    return ScanSplitter(nest, *loop, *length, workspace).run(tuning);
-  return {std::move(nest)};
+void Workspace::bind(std::vector<Argument>& arguments) const {
+  for (Argument& argument : arguments)
+    if (argument.kind == Argument::Kind::Buffer && argument.value < 0)
+      argument = {Argument::Kind::Workspace, offsets_.at(-1 - argument.value)};
 }
 
-}  // namespace thor::cuda
+Dim repeated_work(const Nest& nest, LoopId loop) {
+  Dim work = 0;
+  for (ExprId id = 0; id < nest.exprs.size(); ++id)
+    if (const Expr& expr = nest.exprs[id]; expr.kind == ExprKind::Reduce && !contains(expr.loops, loop))
+      work = std::max(work, nest.exprs.iterations((expr.loops | only(expr.range.loop)) & ~loop_set(nest.rows)));
+  return work;
+}
+
+std::vector<std::vector<Nest>> split_scans(std::span<const Nest> sections, const ChunkLength& chunk_length,
+                                           Workspace& workspace) {
+  std::vector<std::vector<Nest>> stages;
+  std::vector<Nest> last_stage;
+  for (const Nest& section : sections) {
+    std::vector<Nest> nests = split_section(section, chunk_length, workspace);
+    last_stage.push_back(std::move(nests.back()));
+    nests.pop_back();
+    for (Nest& nest : nests) stages.push_back({std::move(nest)});
+  }
+  stages.push_back(std::move(last_stage));
+  return stages;
+}
+
+}  // namespace thor::kernel
