@@ -49,9 +49,12 @@ def materialize(tensors: Sequence[Storage]) -> None:
         group = {node: tensor for node, tensor in pending.items() if node.gpu == gpu}
         outputs = [Output(node, layout.dense(node.shape, t.itemsize, t._order())) for node, t in group.items()]
         for (node, tensor), array in zip(group.items(), evaluate(outputs, context.trace is not None), strict=True):
-            node.settle(Source(array))
-            if tensor._base is None and array.strides == tensor.strides:
-                tensor._memory = array
+            with nodes.settling:
+                if node.op == "input":
+                    continue  # Another thread was quicker, and may have handed out its array.
+                if tensor._base is None and array.strides == tensor.strides:
+                    tensor._memory = array
+                node.settle(Source(array))
 
 
 def contents_of(tensor: Storage, purpose: str, advice: str = "") -> Memory:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import itertools
 import math
 from collections.abc import Hashable, Sequence
 
 from thor import _thor
 from thor._graph.lowering import Lowered, Output, place
-from thor._graph.node import Memory, Node, common_gpu, reachable
+from thor._graph.node import Memory, Node, common_gpu, reachable, settling
 
 _CACHED_PROGRAMS = 256
 #: Up to this many elements in all, the interpreter finishes before a kernel would have compiled.
 _INTERPRETED_ELEMENTS = 100_000
 
-# Each use is one atomic step, so threads need no lock and a fork cannot inherit one.
+#: Used while holding `settling`.
 _programs: collections.OrderedDict[Hashable, _thor.Program] = collections.OrderedDict()
 
 
@@ -25,19 +24,23 @@ def evaluate(
 ) -> list[Memory]:
     """The values of `outputs`, on their device. `once` says that nothing like them will be asked for again."""
     roots = [*(output.node for output in outputs), *itertools.chain(*overwrites)]
-    nodes = reachable(roots)
-    arrays = [node.attributes.read() for node in nodes if node.op == "input"]
     gpu = common_gpu(node.gpu for node in roots)
-    if once and not gpu and _is_small(nodes):
-        return Lowered(nodes, outputs, overwrites, True).load(None).run(arrays)
+    with settling:
+        nodes = reachable(roots)
+        arrays = [node.attributes.read() for node in nodes if node.op == "input"]
+        key = None if once and not gpu and _is_small(nodes) else structure(nodes, outputs, overwrites, gpu)
+        found = _programs.pop(key, None) or Lowered(nodes, outputs, overwrites, not gpu)
+        if not isinstance(found, Lowered):
+            _programs[key] = found
+    if not isinstance(found, Lowered):
+        return found.run(arrays)
+    if key is None:
+        return found.load(None).run(arrays)
 
-    key = structure(nodes, outputs, overwrites, gpu)
-    program = _programs.pop(key, None)
-    if program is None:
-        program = Lowered(nodes, outputs, overwrites, not gpu).load(gpu or "cpu", stays=[True] * len(outputs))
-    _programs[key] = program
-    if len(_programs) > _CACHED_PROGRAMS:
-        with contextlib.suppress(KeyError):
+    program = found.load(gpu or "cpu", stays=[True] * len(outputs))
+    with settling:
+        _programs[key] = program
+        if len(_programs) > _CACHED_PROGRAMS:
             _programs.popitem(last=False)
     return program.run(arrays)
 

@@ -11,7 +11,7 @@ from thor._errors import TracingError, describe
 from thor._graph import strides as layout
 from thor._graph.calls import Body
 from thor._graph.marks import MARKS
-from thor._graph.node import FIXED, Node, Source
+from thor._graph.node import FIXED, Node, Source, settling
 from thor._graph.strides import Strides
 
 _OPS = dict(_thor.Op.__members__)
@@ -140,14 +140,14 @@ class Lowered:
         self.sources: list[Source] = []
         self._placements: list[Placement] = []
         ids: dict[Node, int] = {}
-        for node in nodes:
-            if node.op == "input":
-                ids[node] = self._add_input(node, on_host)
-                continue
-            if node.op == "parameter":
-                ids[node] = self._add_parameter(node, is_body)
-                continue
-            ids[node] = append(graph, node, [ids[operand] for operand in node.operands])
+        with settling:
+            for node in nodes:
+                if node.op == "input":
+                    ids[node] = self._add_input(node, on_host)
+                elif node.op == "parameter":
+                    ids[node] = self._add_parameter(node, is_body)
+                else:
+                    ids[node] = append(graph, node, [ids[operand] for operand in node.operands])
         for node, strides in outputs:
             graph.add_output(ids[node], [stride // node.dtype.itemsize for stride in strides])
         for target, node in overwrites:

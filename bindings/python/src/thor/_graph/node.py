@@ -9,6 +9,8 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import os
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeAlias
 
@@ -32,6 +34,9 @@ INDEXED = -1
 ELEMENTWISE = frozenset(name for name, op in Op.__members__.items() if op.value >= Op["astype"].value)
 _PREDICATES = frozenset({"equal", "not_equal", "less", "less_equal", "isnan", "isinf", "isfinite", "signbit"})
 serials = itertools.count()
+#: `Node.settle` changes nodes that threads may share, so whoever needs one view of a whole graph holds this.
+settling = threading.RLock()
+os.register_at_fork(before=settling.acquire, after_in_parent=settling.release, after_in_child=settling.release)
 
 
 class Source:
@@ -94,7 +99,8 @@ class Node:
 
     def settle(self, source: Source) -> None:
         """Replaces the expression by its computed value, which frees everything behind it."""
-        self.op, self.attributes, self.operands = "input", source, ()
+        with settling:
+            self.op, self.attributes, self.operands = "input", source, ()
 
 
 def common_gpu(gpus: Iterable[str | None]) -> str | None:

@@ -24,14 +24,19 @@ class _Swap:
 
 _lock = threading.RLock()
 _swaps: dict[Hashable, _Swap] = {}
+_threads: dict[Swaps, int] = {}  #: Who made each one that has something to put back.
 
 
-def _unlock_in_child() -> None:
+def _undo_in_child() -> None:
+    """The other threads have not survived the fork, and will never finish their traces."""
     global _lock
     _lock = threading.RLock()
+    for swaps, thread in list(_threads.items()):
+        if thread != threading.get_ident():
+            swaps.__exit__()
 
 
-os.register_at_fork(after_in_child=_unlock_in_child)
+os.register_at_fork(after_in_child=_undo_in_child)
 
 
 def read_item(holder: Any, key: Any) -> Any:
@@ -89,13 +94,16 @@ class Swaps:
             swap.users += 1
             _swaps[key] = swap
             self._keys.append(key)
+            _threads[self] = threading.get_ident()
 
     def __exit__(self, *exception: object) -> None:
         with _lock:
-            for key in reversed(self._keys):
+            while self._keys:
+                key = self._keys.pop()
                 swap = _swaps[key]
                 swap.users -= 1
                 if swap.users == 0:
                     del _swaps[key]
                     if swap.read() is swap.replacement:
                         swap.write(swap.original)
+            _threads.pop(self, None)
