@@ -22,6 +22,7 @@
 #include "passes/share_duplicates.h"
 #include "passes/split_reductions.h"
 #include "passes/split_wide_concats.h"
+#include "runtime/large_stack.h"
 #include "runtime/temporaries.h"
 #include "support/debug.h"
 
@@ -66,9 +67,7 @@ Plan generate_code(const Graph& graph, LoweredProgram program, const Backend& ba
   return plan;
 }
 
-}  // namespace
-
-Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions& options) {
+Plan run_stages(const Graph& traced, const Backend& backend, const CompileOptions& options) {
   const CostModel& model = backend.cost_model();
   Graph graph = shown("trace", traced);
   graph = shown("lower-complex", lower_complex(graph));
@@ -88,6 +87,16 @@ Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions
   const Fusion fusion = shown("plan-fusion", plan_fusion(graph, model));
   LoweredProgram program = shown("lower", lower_program(graph, fusion));
   return shown("plan", generate_code(graph, std::move(program), backend, options));
+}
+
+}  // namespace
+
+Plan make_plan(const Graph& traced, const Backend& backend, const CompileOptions& options) {
+  // Lowering and scheduling recurse as deep as the longest chain that one kernel may hold.
+  constexpr size_t kStackBytes = size_t{448} << 10;
+  Plan plan;
+  run_with_stack(kStackBytes, [&] { plan = run_stages(traced, backend, options); });
+  return plan;
 }
 
 }  // namespace thor

@@ -1,14 +1,18 @@
 #include "fusion/marginal_cost.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <set>
 
 namespace thor {
 namespace {
 
 constexpr int kMostNodes = 64;
+/// Of those on one source, the latest that are searched. A reader that is missed only overstates a cost.
+constexpr int kMostDemands = 256;
 
 /// An array that is read to compute the node.
 struct Source {
@@ -72,8 +76,10 @@ bool is_cheap_to_repeat(const FusionContext& context, const std::vector<Group>& 
     // two axes, which the gradient of anything over pairs has.
     const Demand& first = *readers.emplace(demand.group, &demand).first->second;
     const bool is_copied = first.at != demand.at;
-    const bool is_pair = std::ranges::count(demands, demand.group, &Demand::group) == 2;
-    if (is_copied && (!is_pair || first.scope.empty() || demand.scope.empty())) return false;
+    const auto is_pair = [&] {
+      return std::ranges::equal_range(demands, demand.group, std::greater<>(), &Demand::group).size() == 2;
+    };
+    if (is_copied && (!is_pair() || first.scope.empty() || demand.scope.empty())) return false;
     transfers += is_copied || &first == &demand ? 1 : 0;
     evaluations += count_evaluations(context, group, node, demand) / static_cast<double>(node.type.size());
   }
@@ -85,8 +91,10 @@ bool is_cheap_to_repeat(const FusionContext& context, const std::vector<Group>& 
   double storing = arithmetic + static_cast<double>(transfers * size_of(node.type.dtype));
   for (const Source& source : upstream->sources) {
     (source.is_stored ? storing : repeating) += source.bytes;
-    for (const auto& [reader, demand] : readers)
-      if (std::ranges::count(pending[source.node], reader, &Demand::group) == 0) repeating += source.bytes;
+    std::set<GroupId> served;  // The readers that load the source anyway.
+    for (const Demand& other : std::views::reverse(pending[source.node]) | std::views::take(kMostDemands))
+      if (readers.contains(other.group)) served.insert(other.group);
+    repeating += static_cast<double>(readers.size() - served.size()) * source.bytes;
   }
   return repeating < storing;
 }

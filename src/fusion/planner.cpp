@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <ranges>
+#include <set>
 #include <utility>
 
 #include "fusion/kinds.h"
@@ -31,8 +32,11 @@ class Planner {
     context_.summaries = summarise(graph, context_.layouts);
     fusion_.stored_by.assign(graph.size(), kNoGroup);
     fusion_.last_reader.assign(graph.size(), kNoGroup);
-    for (const Output& output : std::views::reverse(graph.outputs()))
-      if (graph[output.node].type.size() > 0 && !is_unchanged(graph, output)) outputs_[output.node] = &output;
+    for (const Output& output : std::views::reverse(graph.outputs())) {
+      if (is_unchanged(graph, output)) continue;
+      if (graph[output.node].type.size() > 0) outputs_[output.node] = &output;
+      if (output.overwrites) replaced_.insert(graph.inputs()[*output.overwrites]);
+    }
   }
 
   Fusion run() && {
@@ -106,13 +110,7 @@ class Planner {
   bool is_view(NodeId id) const { return node(id).op == Op::View || node(id).op == Op::Reshape; }
 
   /// Whether `id` is one of a series of updates, or an input that an output replaces.
-  bool is_writable(NodeId id) const {
-    const auto replaces = [&](const Output& output) {
-      return output.overwrites && context_.graph.inputs()[*output.overwrites] == id && output.node != id;
-    };
-    return changes_part(node(id)) ||
-           (is_in_memory(node(id)) && std::ranges::any_of(context_.graph.outputs(), replaces));
-  }
+  bool is_writable(NodeId id) const { return changes_part(node(id)) || replaced_.contains(id); }
 
   /// If `id` is a small part of an array that a later group changes, that group. To read the part any later would
   /// cost a copy of the whole.
@@ -327,6 +325,7 @@ class Planner {
   Fusion fusion_;
   std::vector<std::vector<Demand>> demands_;
   std::vector<const Output*> outputs_;                 // The first output that each node is.
+  std::set<NodeId> replaced_;                          // The inputs that outputs overwrite.
   std::map<NodeId, std::vector<StoredNode>> results_;  // Of each call.
   std::map<NodeId, std::vector<NodeId>> log_sums_;     // The `LogSumExp` nodes of each attention, if they are read.
   std::map<NodeId, GroupId> changed_by_;               // The group that makes the next of a series of updates.

@@ -166,7 +166,8 @@ NodeId Graph::concat(std::vector<NodeId> pieces, int axis) {
     if (next.rank() == type.rank()) type.shape[axis] = next.shape[axis];
     if (next != type)
       throw ValueError("concat", "cannot join {} and {} along axis {}.", type_of(pieces[0]), next, axis);
-    total += next.shape[axis];
+    if (__builtin_add_overflow(total, next.shape[axis], &total))
+      throw ValueError("concat", "the result is too big: its size in bytes must fit in 63 bits.");
   }
   type.shape[axis] = total;
   return append({Op::Concat, std::move(type), std::move(pieces), ConcatAttrs{axis}});

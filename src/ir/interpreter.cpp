@@ -129,7 +129,7 @@ Value update(const Node& node, Value base, const Value& values) {
 
 Dim checked_position(Dim index, Dim extent) {
   if (index < -extent || index >= extent)
-    throw IndexError("gather", "index {} is out of bounds for an axis of size {}", index, extent);
+    throw IndexError("indexing", "index {} is out of bounds for an axis of size {}", index, extent);
   return index < 0 ? index + extent : index;
 }
 

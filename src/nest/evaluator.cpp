@@ -10,8 +10,9 @@
 namespace thor::kernel {
 namespace {
 
-/// Accesses this close together share one offset parameter, and differ by a literal.
-constexpr Dim kNearby = 16;
+/// Accesses that follow each other this closely, as a stencil's or a record's do, share one offset parameter and differ
+/// by literals. A wider gap stays a parameter, since a loop over columns changes it at each step.
+constexpr Dim kNearby = 3;
 
 template <typename Key, typename Make>
 Value once(std::map<Key, Value>& known, const Key& key, Make make) {
@@ -226,12 +227,14 @@ Value Evaluator::coefficient(const Term& term) {
 Value Evaluator::constant_part(const Index& index) {
   // Single elements are addressed outside every loop, and how far apart they lie changes from step to step.
   const Dim reach = index.terms.empty() ? 0 : kNearby;
-  auto anchor = std::ranges::find_if(anchors_, [&](const Anchor& other) {
+  const auto near = std::ranges::find_if(anchors_, [&](const Anchor& other) {
     return other.index.terms == index.terms && std::abs(other.index.offset - index.offset) <= reach;
   });
-  if (anchor == anchors_.end())
-    anchor = anchors_.insert(anchor, {index, parameters.integer(index.offset, index_dtype)});
-  return builder.add(anchor->offset, builder.integer(index.offset - anchor->index.offset, index_dtype));
+  const Value parameter = near == anchors_.end() ? parameters.integer(index.offset, index_dtype) : near->offset;
+  if (std::ranges::count(anchors_, index, &Anchor::index) == 0) anchors_.push_back({index, parameter});
+  // The parameter holds the offset of the first access that took it.
+  const Dim first = std::ranges::find(anchors_, parameter, &Anchor::offset)->index.offset;
+  return builder.add(parameter, builder.integer(index.offset - first, index_dtype));
 }
 
 Value Evaluator::first_offset(const Index& index) {

@@ -60,7 +60,9 @@ std::vector<ExprId> Expr::dependencies() const {
 }
 
 LoopId Expressions::add_loop(Dim extent) {
-  ensure(loop_count() < kMaxLoops, "a kernel has too many loops");
+  if (loop_count() == kMaxLoops)
+    throw ValueError("plan", "one operation runs over more than the limit of {} axes. Reshape to fewer, longer axes.",
+                     kMaxLoops);
   extents_.push_back(extent);
   return loop_count() - 1;
 }

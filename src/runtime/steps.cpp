@@ -41,7 +41,7 @@ Slot resolve(const Argument& argument, const PlannedKernel& kernel, const Plan& 
 }  // namespace
 
 void Status::check() const {
-  if (failed != 0) throw IndexError("take", "index {} is out of bounds for an axis of size {}", index, extent);
+  if (failed != 0) throw IndexError("indexing", "index {} is out of bounds for an axis of size {}", index, extent);
 }
 
 uint64_t Slot::contents(const Frame& frame) const {

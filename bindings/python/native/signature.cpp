@@ -14,7 +14,9 @@ namespace {
 /// Each starts the words of one value. Arrays and containers start with the address of their type instead.
 enum Tag : uint8_t { kFloat, kStaticFloat, kInt, kSingleton, kNumPyScalar, kStatic, kKeyword };
 
+// `thor._limits` has the same.
 constexpr int kDeepestNest = 200;
+constexpr size_t kMostItems = 1'000'000;
 
 PyObject* stand_in_type = nullptr;
 
@@ -90,9 +92,15 @@ class Reader {
   }
 
   void read_container(nb::handle container, bool is_static, int depth) {
-    if (depth > kDeepestNest)
-      throw ValueError("jit", "an argument contains itself, or is nested more than {} deep.", kDeepestNest);
-    add(address(container.type()), static_cast<int64_t>(nb::len(container)));
+    if (depth >= kDeepestNest)
+      throw ValueError("jit", "an argument contains itself, or is nested past the limit of {} levels. Flatten it.",
+                       kDeepestNest);
+    const size_t length = nb::len(container);
+    items_ += length;
+    if (items_ > kMostItems)
+      throw ValueError("jit", "the arguments hold more than the limit of {} items. Gather them into arrays.",
+                       kMostItems);
+    add(address(container.type()), static_cast<int64_t>(length));
     if (PyDict_CheckExact(container.ptr())) {
       for (const auto [key, item] : nb::borrow<nb::dict>(container)) read_entry(key, item, is_static, depth);
     } else if (PyDict_Check(container.ptr())) {
@@ -134,6 +142,7 @@ class Reader {
   }
 
   Call& call_;
+  size_t items_ = 0;
 };
 
 }  // namespace

@@ -62,15 +62,29 @@ nb::object Specialization::run(Call& call) const {
 }
 
 std::vector<Specialization::Overlap> Specialization::find_overlaps(const Call& call) const {
+  struct Span {
+    Footprint bytes;
+    size_t operand = 0;
+    bool is_written = false;
+  };
+  std::vector<Span> spans;
+  spans.reserve(call.operands.size());
+  for (const Operand& operand : call.operands) spans.push_back({operand.footprint(), spans.size()});
+  for (const size_t written : written_) spans[written].is_written = true;
+  std::ranges::sort(spans, {}, [](const Span& span) { return span.bytes.low; });
+
   std::vector<Overlap> overlaps;
-  for (const size_t written : written_) {
-    const Footprint target = call.operands[written].footprint();
-    for (size_t k = 0; k < call.operands.size(); ++k) {
-      const Footprint other = call.operands[k].footprint();
-      if (k != written && target.overlaps(other))
-        overlaps.emplace_back(written, k, other.first_element - target.first_element);
+  const auto note = [&](const Span& target, const Span& other) {
+    if (target.is_written)
+      overlaps.emplace_back(target.operand, other.operand, other.bytes.first_element - target.bytes.first_element);
+  };
+  for (auto first = spans.begin(); first != spans.end(); ++first) {
+    for (auto second = first + 1; second != spans.end() && first->bytes.overlaps(second->bytes); ++second) {
+      note(*first, *second);
+      note(*second, *first);
     }
   }
+  std::ranges::sort(overlaps);
   return overlaps;
 }
 
