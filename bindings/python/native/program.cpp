@@ -6,20 +6,39 @@
 #include <numeric>
 
 #include "compiler.h"
+#include "cpu/guard_pages.h"
 #include "gil.h"
 #include "ir/interpreter.h"
 #include "passes/lower_complex.h"
 #include "runtime/executable.h"
 #include "support/error.h"
+#include "targets.h"
 
 namespace thor::python {
 namespace {
 
-class HostProgram final : public Program {
+/// A program whose operands and results are all in host memory.
+class ProgramOnHost : public Program {
+ protected:
+  using Program::Program;
+
+  /// Makes the fresh outputs, and gives the address of every output.
+  std::pmr::vector<void*> make_results(Call& call, Pointers addresses) const {
+    std::pmr::vector<void*> results(outputs_.size(), call.arena());
+    for (size_t k = 0; k < outputs_.size(); ++k) {
+      const Output& output = outputs_[k];
+      if (output.fresh) call.add_array(output.fresh->make());
+      results[k] = output.fresh ? call.operands.back().data() : addresses[output.overwrites];
+    }
+    return results;
+  }
+};
+
+class HostProgram final : public ProgramOnHost {
  public:
   /// With no `device`, the reference interpreter runs it.
   HostProgram(const Graph& graph, const std::vector<bool>& staged, Device* device, bool fast_math)
-      : Program(graph, staged) {
+      : ProgramOnHost(graph, staged) {
     if (device == nullptr) {
       interpreted_ = std::make_unique<Graph>(lower_complex(graph));
       return;
@@ -31,12 +50,7 @@ class HostProgram final : public Program {
 
  private:
   void execute(Call& call, std::span<const size_t> /*sources*/, Pointers addresses) const override {
-    std::pmr::vector<void*> results(outputs_.size(), call.arena());
-    for (size_t k = 0; k < outputs_.size(); ++k) {
-      const Output& output = outputs_[k];
-      if (output.fresh) call.add_array(output.fresh->make());
-      results[k] = output.fresh ? call.operands.back().data() : addresses[output.overwrites];
-    }
+    const std::pmr::vector<void*> results = make_results(call, addresses);
     if (holds_gil_) return executable_->run(addresses, results);
     const WithoutGil unlocked;
     if (interpreted_) return interpret(*interpreted_, addresses, results);
@@ -46,6 +60,23 @@ class HostProgram final : public Program {
   std::unique_ptr<Graph> interpreted_;
   std::unique_ptr<Executable> executable_;
   bool holds_gil_ = false;
+};
+
+/// For tests.
+class GuardedProgram final : public ProgramOnHost {
+ public:
+  GuardedProgram(const Graph& graph, const std::vector<bool>& staged)
+      : ProgramOnHost(graph, staged), graph_(graph), plan_(make_plan(graph, find_backend("cpu"), {})) {}
+
+ private:
+  void execute(Call& call, std::span<const size_t> /*sources*/, Pointers addresses) const override {
+    const std::pmr::vector<void*> results = make_results(call, addresses);
+    const WithoutGil unlocked;
+    cpu::run_between_guard_pages(graph_, plan_, addresses, results);
+  }
+
+  Graph graph_;
+  Plan plan_;
 };
 
 /// `arrays` may be another library's, if they are laid out as the program expects.
@@ -111,6 +142,7 @@ void bind_program(nb::module_& module) {
   nb::class_<HostProgram, Program>(module, "HostProgram")
       .def(nb::init<const Graph&, const std::vector<bool>&, Device*, bool>(), nb::arg("graph"), nb::arg("staged"),
            nb::arg("device").none(), nb::arg("fast_math"));
+  nb::class_<GuardedProgram, Program>(module, "GuardedProgram").def(nb::init<const Graph&, const std::vector<bool>&>());
   bind_gpu_program(module);
 }
 

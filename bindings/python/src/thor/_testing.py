@@ -15,6 +15,16 @@ class _InterpretingTracer(Tracer):
         return lowered.load(None)
 
 
+class _GuardingTracer(Tracer):
+    def load(self, lowered: Lowered, device: str, stays: list[bool]) -> _thor.Program:
+        return _thor.GuardedProgram(lowered.graph, lowered.staged)
+
+
+def guarded(fn: Callable[..., Any], *, static_argnames: Iterable[str] = ()) -> _thor.Jitted:
+    """Like `thor.jit(fn)` on the CPU, but every buffer lies against an inaccessible page, so a stray access crashes."""
+    return _GuardingTracer(fn, static_argnames=static_argnames).wrap()
+
+
 def interpreted(fn: Callable[..., Any], *, static_argnames: Iterable[str] = ()) -> _thor.Jitted:
     """Like `thor.jit(fn)`, but the reference interpreter runs the graph as it was traced."""
     return _InterpretingTracer(fn, static_argnames=static_argnames).wrap()

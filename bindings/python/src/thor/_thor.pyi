@@ -193,6 +193,9 @@ class Program:
 class HostProgram(Program):
     def __init__(self, graph: Graph, staged: Sequence[bool], device: Device | None, fast_math: bool) -> None: ...
 
+class GuardedProgram(Program):
+    def __init__(self, graph: Graph, staged: Sequence[bool], /) -> None: ...
+
 class GpuProgram(Program):
     def __init__(
         self,

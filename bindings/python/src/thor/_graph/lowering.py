@@ -167,12 +167,17 @@ class Lowered:
             )
         return self.graph.input(NATIVE[node.dtype], node.shape, layout.dense(node.shape, 1), _thor.Passing.pointer)
 
+    @property
+    def staged(self) -> list[bool]:
+        """For each input, whether a run must first copy it."""
+        return [placement.staged for placement in self._placements]
+
     def load(self, device: str | None, fast_math: bool = False, stays: Sequence[bool] = ()) -> _thor.Program:
         """Compiles for `device`; with none, the reference interpreter will run it.
 
         On a GPU, `stays` says which outputs remain there. The others come back to the host.
         """
-        staged = [placement.staged for placement in self._placements]
+        staged = self.staged
         resident = [placement.resident for placement in self._placements]
         if device is not None and device != "cpu":
             return _thor.GpuProgram(self.graph, staged, _thor.find_device(device), fast_math, resident, stays)
