@@ -32,8 +32,12 @@ void check_accumulator(Reduction kind, const TensorType& type) {
 bool stays_within(const AxisMap& map, const Shape& shape, Dim extent) {
   Dim low = map.offset;
   Dim high = map.offset;
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    (map.steps[axis] < 0 ? low : high) += map.steps[axis] * (shape[axis] - 1);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Dim& end = map.steps[axis] < 0 ? low : high;
+    Dim reach = 0;
+    if (__builtin_mul_overflow(map.steps[axis], shape[axis] - 1, &reach) || __builtin_add_overflow(end, reach, &end))
+      return false;
+  }
   return low >= 0 && high < extent;
 }
 

@@ -107,6 +107,8 @@ def parse(contents: Array) -> tuple[Any, Array]:
         raise ValueError("is not a valid program: its header does not describe it.")
     try:
         manifest = json.loads(contents[_HEADER.size : end].tobytes())
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise ValueError("is not a valid program: it is nested too deeply.") from None
+    except ValueError as error:
         raise ValueError(f"is not a valid program: its manifest is not JSON ({error}).") from None
     return manifest, contents[end + -end % _ALIGNMENT : -_CHECKSUM_BYTES]

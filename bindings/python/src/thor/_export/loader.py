@@ -56,6 +56,7 @@ class Loader(Binder):
 
     def __init__(self, contents: Array, label: str, device: str | None = None, recompile: bool = False) -> None:
         """`label` names the file in errors."""
+        label = schema.printable(label)
         try:
             manifest, data = container.parse(contents)
         except ValueError as error:
@@ -63,7 +64,9 @@ class Loader(Binder):
         try:
             super().__init__(StoredProgram(manifest, data), device)
             self._validate()
-        except (*USER_ERRORS, ZeroDivisionError, RecursionError) as error:
+        except RecursionError:
+            raise ValueError(f"{label} is not a valid program: it is nested too deeply.") from None
+        except (*USER_ERRORS, ZeroDivisionError) as error:
             raise ValueError(f"{label} is not a valid program: {str(error).rstrip('.')}.") from None
         self._contents, self._label, self._recompile = contents, label, recompile
         self._uploads: dict[tuple[Source, str], Memory] = {}
@@ -72,12 +75,14 @@ class Loader(Binder):
         """Reads every part once. The library checks the graph's shapes and dtypes."""
         manifest, dimensions = self.program.manifest, self.program.signature.dimensions
         self.example = dict(
-            zip(dimensions, map(schema.integer, schema.fields(manifest["example"], *dimensions)), strict=True)
+            zip(dimensions, map(schema.positive, schema.fields(manifest["example"], *dimensions)), strict=True)
         )
         self.graph(self.example, "cpu")
-        self.writer = schema.text(manifest["thor"])
+        self.writer = schema.printable(manifest["thor"])
         self.code = {
-            target: {key: container.block(self.program.data, span) for key, span in schema.table(kernels).items()}
+            schema.printable(target): {
+                key: container.block(self.program.data, span) for key, span in schema.table(kernels).items()
+            }
             for target, kernels in schema.table(manifest["code"]).items()
         }
 

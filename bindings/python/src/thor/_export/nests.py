@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -39,13 +40,15 @@ def decode(stored: Json, leaves: dict[str, Callable[[Json], Any]]) -> Any:
     if tag in leaves:
         return leaves[tag](contents)
     if tag == "dict":
-        return {decode(key, {}): decode(item, leaves) for key, item in map(schema.pair, schema.items(contents))}
+        return {_decode_key(key): decode(item, leaves) for key, item in map(schema.pair, schema.items(contents))}
     if tag in ("tuple", "list"):
         parts = [decode(item, leaves) for item in schema.items(contents)]
         return tuple(parts) if tag == "tuple" else parts
     if tag == "record":
         name, fields, items = schema.fields(contents, "name", "fields", "items")
         kind = _record_type(schema.text(name), tuple(map(schema.text, schema.items(fields))))
+        if len(schema.items(items)) != len(fields):
+            raise schema.unexpected(items, f"an item for each of {len(fields)} fields")
         return kind(*decode({"list": items}, leaves))
     if tag == "float":
         return float.fromhex(schema.text(contents))
@@ -54,6 +57,16 @@ def decode(stored: Json, leaves: dict[str, Callable[[Json], Any]]) -> Any:
     return contents
 
 
+def _decode_key(stored: Json) -> Any:
+    key = decode(stored, {})
+    try:
+        hash(key)
+    except TypeError:
+        raise schema.unexpected(stored, "the key of a dict") from None
+    return key
+
+
 @functools.cache
 def _record_type(name: str, fields: tuple[str, ...]) -> Any:
-    return collections.namedtuple(name, fields, rename=True)
+    """`namedtuple` evaluates source with the fields in it. It admits only identifiers, which Python then normalises."""
+    return collections.namedtuple(name, [unicodedata.normalize("NFKC", field) for field in fields], rename=True)

@@ -10,7 +10,7 @@ import numpy as np
 from thor import _dtypes
 from thor._array.tensor import Tensor
 from thor._dtypes import Array, DType
-from thor._export import container, nests, schema
+from thor._export import checks, container, nests, schema
 from thor._export.schema import FormatError, Json, Sizes
 from thor._export.signature import Signature
 from thor._export.vocabulary import Leaf, decode_nodes
@@ -33,7 +33,7 @@ class StoredProgram:
     def __init__(self, manifest: Json, data: Array) -> None:
         schema.fields(manifest, *_MEMBERS)
         self.manifest, self.data = manifest, data
-        self.__name__ = self.__qualname__ = schema.text(manifest["name"])
+        self.__name__ = self.__qualname__ = schema.printable(manifest["name"])
         self.signature = Signature(self.__name__, manifest["arguments"])
         self.__doc__ = f"The exported program {self.signature}."
         self._constants: dict[Any, Source] = {}
@@ -47,11 +47,11 @@ class StoredProgram:
         outputs = [_output(entry, made) for entry in schema.items(self.manifest["outputs"])]
         for entry in schema.items(self.manifest["writes"]):
             target, node = schema.fields(entry, "input", "node")
-            self._write(schema.earlier(target, inputs), schema.earlier(node, made), inputs)
+            self._write(schema.earlier(target, inputs), checks.require_value(schema.earlier(node, made), "a write"), inputs)
         leaves = {
             "output": lambda number: schema.earlier(number, outputs),
             "input": lambda number: schema.earlier(number, inputs),
-            "size": lambda value: schema.size(value, sizes),
+            "size": lambda value: schema.number(value, sizes),
         }
         return nests.decode(self.manifest["result"], leaves)
 
@@ -63,7 +63,9 @@ class StoredProgram:
             return node
 
         def size(shape: Shape, dtype: DType, stored: Json) -> Node:
-            value = schema.size(stored, sizes)
+            if shape or _dtypes.is_complex(dtype):
+                raise FormatError(f"a size is not {dtype} {shape}")
+            value = schema.number(stored, sizes)
             if is_named(value) or _dtypes.is_float(dtype):  # The first, within another function that is being exported.
                 return nodes.constant(value, dtype)
             return nodes.read(_BoundSize(_dtypes.from_bits(_dtypes.to_bits(value, dtype, self.__name__), dtype)), dtype)
@@ -79,7 +81,7 @@ class StoredProgram:
         """Every size shares one source for it, and so one copy on a GPU."""
         block = container.block(self.data, span)
         strides = layout.dense(shape, dtype.itemsize, schema.order(order, len(shape)))
-        if block.size != math.prod(shape) * dtype.itemsize:
+        if min(shape, default=0) < 0 or block.size != math.prod(shape) * dtype.itemsize:
             raise FormatError(f"the block {span} does not hold {dtype} {shape}")
         source = Source(np.ndarray(shape, dtype, block, strides=strides))
         return nodes.read(self._constants.setdefault((*span, shape, strides, dtype), source), dtype)
@@ -98,5 +100,5 @@ class StoredProgram:
 
 def _output(entry: Json, made: list[Node]) -> Tensor:
     number, order, is_scalar = schema.fields(entry, "node", "order", "scalar")
-    node = schema.earlier(number, made)
+    node = checks.require_value(schema.earlier(number, made), "an output")
     return Tensor(node, schema.order(order, len(node.shape)), schema.flag(is_scalar) and not node.shape)

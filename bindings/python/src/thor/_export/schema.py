@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
@@ -18,6 +17,12 @@ Json: TypeAlias = Any
 #: The value of each named dimension.
 Sizes: TypeAlias = Mapping[str, Size]
 Item = TypeVar("Item")
+
+_MACHINE_INTEGERS = range(-(2**63), 2**63)
+#: Of a node, which may have more than an array: a window has two for each of its source's.
+MOST_INNER_AXES = 256
+#: No float is larger, so neither is any number that a program can use.
+_LARGEST_FORMULA_BITS = 1024
 
 _OPERATORS: dict[str, Callable[[Size, Size], Size]] = {
     "+": operator.add,
@@ -49,6 +54,23 @@ flag = _of_type(bool, "true or false")
 text = _of_type(str, "a string")
 items: Callable[[Json], list[Json]] = _of_type(list, "a list")
 table: Callable[[Json], dict[str, Json]] = _of_type(dict, "an object")
+
+
+def within(allowed: range, wanted: str) -> Callable[[Json], int]:
+    def read(value: Json) -> int:
+        if integer(value) not in allowed:
+            raise unexpected(value, wanted)
+        return integer(value)
+
+    return read
+
+
+positive = within(range(1, _MACHINE_INTEGERS.stop), "a size from 1 up")
+
+
+def printable(value: Json) -> str:
+    """A string that a terminal shows and does not obey."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text(value))
 
 
 def pair(value: Json) -> list[Json]:
@@ -89,18 +111,37 @@ def order(value: Json, rank: int) -> list[int]:
     return items(value)
 
 
-def size(value: Json, sizes: Sizes) -> Size:
+def number(value: Json, sizes: Sizes) -> Size:
+    """The value of a formula, which unlike a `size` need not fit in 64 bits."""
     if type(value) is int:
         return value
     if type(value) is str and value in sizes:
         return sizes[value]
     if type(value) is not list or len(value) < 3 or text(value[0]) not in _OPERATORS:
         raise unexpected(value, "a size")
-    return functools.reduce(_OPERATORS[value[0]], [size(operand, sizes) for operand in value[1:]])
+    result, *others = (number(operand, sizes) for operand in value[1:])
+    for other in others:
+        result = _OPERATORS[value[0]](result, other)
+        if type(result) is int and result.bit_length() > _LARGEST_FORMULA_BITS:
+            raise OverflowError(f"the size {reprlib.repr(value)} is too large.")
+    return result
+
+
+def size(value: Json, sizes: Sizes) -> Size:
+    result = number(value, sizes)
+    if type(result) is int and result not in _MACHINE_INTEGERS:
+        raise OverflowError(f"the size {reprlib.repr(value)} does not fit in 64 bits.")
+    return result
 
 
 def shape(value: Json, sizes: Sizes) -> Shape:
-    return tuple([size(entry, sizes) for entry in items(value)])
+    return tuple([size(entry, sizes) for entry in each_axis(value)])
+
+
+def each_axis(value: Json) -> list[Json]:
+    if len(items(value)) > MOST_INNER_AXES:
+        raise unexpected(value, f"a list of at most {MOST_INNER_AXES} axes")
+    return items(value)
 
 
 def encode_shape(value: Shape) -> Json:

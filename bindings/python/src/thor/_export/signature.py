@@ -13,7 +13,7 @@ from thor._errors import describe
 from thor._export import nests, schema
 from thor._export.schema import Json, Sizes
 from thor._graph.extent import Size
-from thor._spec import Spec
+from thor._spec import Spec, spec
 from thor._tracing.trace import is_array, is_numpy_number
 
 
@@ -58,7 +58,7 @@ class Signature:
 
 def _decode_spec(stored: Json) -> Spec:
     shape, dtype = schema.fields(stored, "shape", "dtype")
-    return Spec(tuple(x if type(x) is str else schema.integer(x) for x in schema.items(shape)), schema.dtype(dtype))
+    return spec([x if type(x) is str else schema.size(schema.integer(x), {}) for x in schema.each_axis(shape)], schema.dtype(dtype))
 
 
 class _Match:

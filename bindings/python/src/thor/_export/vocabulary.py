@@ -7,16 +7,17 @@ stays. A new stored name or member needs a new format version.
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from thor._dtypes import BOOL
 from thor._errors import unsupported
-from thor._export import schema
+from thor._export import checks, schema
 from thor._export.schema import Json, Sizes
 from thor._graph import calls
 from thor._graph.calls import Body, Branch, Host, Loop
-from thor._graph.extent import formula
+from thor._graph.extent import formula, is_named
 from thor._graph.labelled import Factor, sum_of_products
 from thor._graph.node import FIXED, INDEXED, Node
 
@@ -98,7 +99,7 @@ def _decode_body(value: Json, sizes: Sizes) -> Body:
         return parameters[-1]
 
     made = decode_nodes(entries, sizes, {"parameter": Leaf((), parameter)})
-    return Body(parameters, [schema.earlier(number, made) for number in schema.items(results)])
+    return Body(parameters, [checks.require_real_value(schema.earlier(k, made), "a body") for k in schema.items(results)])
 
 
 def _decode_options(value: Json, sizes: Sizes) -> str:
@@ -108,18 +109,30 @@ def _decode_options(value: Json, sizes: Sizes) -> str:
     return calls.options_text(json.loads(json.dumps(schema.table(value)), object_hook=bound))
 
 
+def _decode_bits(value: Json, _: Sizes) -> int:
+    if not re.fullmatch("0x[0-9a-f]{1,16}", schema.text(value)):
+        raise schema.unexpected(value, "a constant in hexadecimal")
+    return int(value, 16)
+
+
+def _integer(allowed: range, wanted: str) -> Codec:
+    read = schema.within(allowed, wanted)
+    return Codec(int, lambda value, _: read(value))
+
+
 def _host_name(value: Json) -> str:
     calls.find_host_function(schema.text(value))
     return schema.text(value)
 
 
-_INTEGER = Codec(int, lambda value, _: schema.integer(value))
+_AXIS = _integer(range(-schema.MOST_INNER_AXES, schema.MOST_INNER_AXES), "an axis")
+_COUNT = _integer(range(2**31), "a count")
 _FLAG = Codec(bool, lambda value, _: schema.flag(value))
 _SIZE = Codec(formula, schema.size)
 _SIZES = Codec(schema.encode_shape, schema.shape)
-_AXES = _list_of(_INTEGER)
-_PICKED_AXES = _list_of(_or_null(_INTEGER, INDEXED))
-_BITS = Codec(hex, lambda value, _: int(schema.text(value), 16))
+_AXES = _list_of(_AXIS)
+_PICKED_AXES = _list_of(_or_null(_AXIS, INDEXED))
+_BITS = Codec(hex, _decode_bits)
 _BODY = Codec(_encode_body, _decode_body)
 _TYPE = _record(shape=_SIZES, dtype=Codec(lambda dtype: dtype.name, lambda value, _: schema.dtype(value)))
 _OPTIONS = Codec(json.loads, _decode_options)
@@ -140,29 +153,29 @@ OPERATIONS = {
     "constant": Operation("constant", {"bits": _BITS}),
     "part": Operation("part", {"imaginary": Codec(bool, lambda value, _: int(schema.flag(value)))}),
     "view": Operation("affine_view", {"axes": _list_of(_record(offset=_SIZE, steps=_SIZES))}),
-    "concat": Operation("concat", {"axis": _INTEGER}),
+    "concat": Operation("concat", {"axis": _AXIS}),
     "update": Operation("update", {"starts": _SIZES, "steps": _SIZES}),
     "gather": Operation("gather", {"axes": _PICKED_AXES}),
     "scatter": Operation("scatter", {"axes": _PICKED_AXES, "combine": _or_null(_one_of(*_COMBINERS))}),
     "reduce": Operation("reduce", {"kind": _one_of(*_COMBINERS, "argmax", "argmin"), "axes": _AXES}),
-    "cumulate": Operation("scan", {"kind": _one_of(*_COMBINERS), "axis": _INTEGER}),
-    "sort": Operation("sort", {"axis": _INTEGER, "descending": _FLAG, "positions": _FLAG}),
+    "cumulate": Operation("scan", {"kind": _one_of(*_COMBINERS), "axis": _AXIS}),
+    "sort": Operation("sort", {"axis": _AXIS, "descending": _FLAG, "positions": _FLAG}),
     "contract": Operation("contract", {"left_axes": _AXES, "right_axes": _AXES}),
     "attention": Operation("attention", {"left_axes": _AXES, "right_axes": _AXES}),
-    "log_sum_exp": Operation("log_sum_exp", {"left_axes": _AXES, "right_axes": _AXES, "term": _INTEGER}),
+    "log_sum_exp": Operation("log_sum_exp", {"left_axes": _AXES, "right_axes": _AXES, "term": _COUNT}),
     "convolve": Operation(
         "convolve", {"strides": _SIZES, "before": _SIZES, "after": _SIZES, "dilations": _SIZES, "groups": _SIZE}
     ),
     "branch": Operation("branch", {"if_true": _BODY, "if_false": _BODY}, Branch._make),
     "loop": Operation(
         "loop",
-        {"body": _BODY, "carried": _INTEGER, "trips": _or_null(_SIZE), "sliced": _INTEGER, "reverse": _FLAG},
+        {"body": _BODY, "carried": _COUNT, "trips": _or_null(_SIZE), "sliced": _COUNT, "reverse": _FLAG},
         Loop._make,
     ),
     "host": Operation(
         "host", {"name": _plain(_host_name), "options": _OPTIONS, "results": _list_of(_TYPE)}, Host._make
     ),
-    "result": Operation("result", {"position": _INTEGER}),
+    "result": Operation("result", {"position": _COUNT}),
 }
 #: The stored name of each node's op.
 NAMES = {operation.op: name for name, operation in OPERATIONS.items()} | {"view": "view"}
@@ -207,6 +220,8 @@ class Leaf(NamedTuple):
 
 
 def decode_nodes(entries: Json, sizes: Sizes, leaves: dict[str, Leaf]) -> list[Node]:
+    # Sizes are still named inside a function that is being exported. The file that it becomes is checked in its turn.
+    is_checked = not any(map(is_named, sizes.values()))
     made: list[Node] = []
     for entry in schema.items(entries):
         name = schema.text(schema.table(entry).get("op"))
@@ -214,27 +229,30 @@ def decode_nodes(entries: Json, sizes: Sizes, leaves: dict[str, Leaf]) -> list[N
             _, shape, dtype, *members = schema.fields(entry, "op", "shape", "dtype", *leaves[name].members)
             made.append(leaves[name].make(schema.shape(shape, sizes), schema.dtype(dtype), *members))
         elif name in OPERATIONS:
-            made.append(_decode_operation(OPERATIONS[name], entry, sizes, made))
+            made.append(_decode_operation(OPERATIONS[name], entry, sizes, made, is_checked))
         else:
             raise schema.unexpected(name, "an operation")
     return made
 
 
-def _decode_operation(operation: Operation, entry: Json, sizes: Sizes, made: list[Node]) -> Node:
+def _decode_operation(operation: Operation, entry: Json, sizes: Sizes, made: list[Node], is_checked: bool) -> Node:
     op, members, pack = operation
     typed = () if op in calls.CALLS else ("shape", "dtype")
     schema.fields(entry, "op", "operands", *typed, *members)
     operands = tuple([schema.earlier(number, made) for number in schema.items(entry["operands"])])
     values = [codec.decode(entry[name], sizes) for name, codec in members.items()]
     attributes = pack(values) if len(values) > 1 else values[0] if values else None
-    if op == "affine_view" and (coordinates := _as_coordinates(attributes)) is not None:
-        op, attributes = "view", coordinates
     shape, dtype = (schema.shape(entry["shape"], sizes), schema.dtype(entry["dtype"])) if typed else ((), BOOL)
+    node = Node(op, operands, attributes, shape, dtype)
+    if is_checked:
+        checks.check_operation(node, op in ELEMENTWISE)
+    if op == "affine_view" and (coordinates := _as_coordinates(attributes)) is not None:
+        return Node("view", operands, coordinates, shape, dtype)
     if op == "contract" and any(1 in operand.shape for operand in operands):
         # A trace leaves out such axes. The same graph gives the same kernels, and so the same bits.
         factors = [Factor(*pair) for pair in zip(operands, values, strict=True)]
         return sum_of_products(factors, range(len(shape)), shape, dtype)
-    return Node(op, operands, attributes, shape, dtype)
+    return node
 
 
 def _as_coordinates(maps: Any) -> Any:
