@@ -23,6 +23,8 @@
 #include "passes/split_reductions.h"
 #include "passes/split_wide_concats.h"
 #include "runtime/large_stack.h"
+#include "runtime/profiler.h"
+#include "runtime/progress.h"
 #include "runtime/temporaries.h"
 #include "support/debug.h"
 
@@ -68,9 +70,12 @@ Plan generate_code(const Graph& graph, LoweredProgram program, const Backend& ba
 }
 
 Plan run_stages(const Graph& traced, const Backend& backend, const CompileOptions& options) {
+  const Activity planning("plan");
+  Progress progress;
+  progress.plan(traced.size());
+  auto request = std::make_shared<const PlanRequest>(shown("trace", traced), &backend, options);
   const CostModel& model = backend.cost_model();
-  Graph graph = shown("trace", traced);
-  graph = shown("lower-complex", lower_complex(graph));
+  Graph graph = shown("lower-complex", lower_complex(traced));
   graph = shown("fold-constants", fold_constants(graph));  // Early: later stages assume that nothing is empty.
   graph = shown("expand-convolutions", expand_convolutions(graph, std::bind_front(&Backend::convolves, &backend)));
   graph = shown("chain-contractions", chain_contractions(graph));
@@ -86,7 +91,9 @@ Plan run_stages(const Graph& traced, const Backend& backend, const CompileOption
   graph = shown("share-duplicates", share_duplicates(graph));  // Last, since the others expose duplicates.
   const Fusion fusion = shown("plan-fusion", plan_fusion(graph, model));
   LoweredProgram program = shown("lower", lower_program(graph, fusion));
-  return shown("plan", generate_code(graph, std::move(program), backend, options));
+  Plan plan = shown("plan", generate_code(graph, std::move(program), backend, options));
+  plan.request = std::move(request);
+  return plan;
 }
 
 }  // namespace

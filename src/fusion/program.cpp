@@ -49,13 +49,34 @@ std::string kind_of(const Graph& graph, const Group& group) {
   return "map";
 }
 
+std::vector<PlannedOperation> operations_of(const Graph& graph, const Group& group) {
+  std::map<NodeId, PlannedOperation> operations;
+  const auto add = [&](NodeId id) -> PlannedOperation& {
+    return operations[id] = {operation_name(graph[id]), graph[id].type, graph[id].origin};
+  };
+  for (const NodeId id : group.members)
+    if (graph[id].op != Op::View && !graph[id].operands.empty()) add(id);
+  for (const StoredNode& stored : group.stored) {
+    PlannedOperation& operation = add(stored.node);
+    operation.is_stored = true;
+    operation.reason = stored.reason;
+  }
+  std::vector<PlannedOperation> ordered;
+  ordered.reserve(operations.size());
+  for (auto& [id, operation] : operations) ordered.push_back(std::move(operation));
+  return ordered;
+}
+
 PlannedKernel describe(const Graph& graph, const Group& group) {
   std::vector<std::string> reasons;
   for (const StoredNode& stored : group.stored)
     if (!stored.reason.empty())
       reasons.push_back(
           format("{} {}: {}", operation_name(graph[stored.node]), graph[stored.node].type, stored.reason));
-  return {.kind = kind_of(graph, group), .fused = list_operations(graph, group), .boundary = join(reasons, "; ")};
+  return {.kind = kind_of(graph, group),
+          .fused = list_operations(graph, group),
+          .boundary = join(reasons, "; "),
+          .operations = operations_of(graph, group)};
 }
 
 std::vector<Nest> sections_of(const Nest& nest) {

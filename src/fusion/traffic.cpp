@@ -36,14 +36,16 @@ void count_traffic(const std::vector<kernel::Nest>& sections, const std::vector<
     }
     for (const kernel::Store& store : nest.stores) written[store.memory.id] += touched(store.index);
   }
-  const auto record = [&](const std::map<BufferId, double>& elements, std::vector<BufferId>& ids) {
+  const auto record = [&](const std::map<BufferId, double>& elements, std::vector<BufferId>& ids,
+                          std::vector<int64_t>& bytes) {
     for (const auto& [id, count] : elements) {
       ids.push_back(id);
-      kernel.bytes_moved += std::min(saturated(count), buffers[id].type.size()) * size_of(buffers[id].type.dtype);
+      bytes.push_back(std::min(saturated(count), buffers[id].type.size()) * size_of(buffers[id].type.dtype));
+      kernel.bytes_moved += bytes.back();
     }
   };
-  record(read, kernel.reads);
-  record(written, kernel.writes);
+  record(read, kernel.reads, kernel.bytes_read);
+  record(written, kernel.writes, kernel.bytes_written);
   kernel.flops = saturated(flops);
 }
 

@@ -11,6 +11,7 @@ Graph separate_outputs(const Graph& graph) {
   std::set<NodeId> returned;
   for (Output output : graph.outputs()) {
     const Node& node = graph[output.node];
+    separated.set_origin(node.origin);
     if (!output.overwrites && is_elementwise(node.op) && !returned.insert(output.node).second)
       output.node = separated.reshape(output.node, node.type.shape);
     separated.append(std::move(output));

@@ -13,6 +13,8 @@
 #include "runtime/fork_guard.h"
 #include "runtime/host_hooks.h"
 #include "runtime/interruption.h"
+#include "runtime/profiler.h"
+#include "runtime/progress.h"
 #include "runtime/stats.h"
 #include "runtime/stored_code.h"
 #include "runtime/version.h"
@@ -62,6 +64,7 @@ struct Build {
       code.binary = std::move(*stored);
       ++stats().disk_hits;
     } else {
+      const Activity compiling("compile");
       code.binary = backend.compile(code.source);
       ++stats().compilations;
       disk_problems[number] = disk.write(key, code.binary);
@@ -89,9 +92,15 @@ void make_ready(const Codes& codes, const Backend& backend) {
   std::ranges::sort(missing, std::greater(), [](const auto& code) { return code->source.size(); });
 
   const auto build = std::make_shared<Build>(backend, std::move(missing));
+  Progress progress;
+  progress.expect(build->codes.size());
+  size_t counted = 0;
   run_in_background(
       build->codes.size(), [build](size_t number) { build->run(number); },
-      [](size_t /*finished*/) { allow_interruption(); });
+      [&](size_t finished) {
+        progress.finish(finished - std::exchange(counted, finished));
+        allow_interruption();
+      });
   for (const std::optional<std::string>& problem : build->disk_problems)
     if (problem) warn_once_about_disk(*problem);
 }

@@ -18,6 +18,22 @@ struct PlannedBuffer {
   TensorType type;
 };
 
+/// One node that a kernel computes.
+struct PlannedOperation {
+  std::string name;
+  TensorType type;
+  Origin origin;
+  bool is_stored = false;
+  std::string reason;  ///< Why its readers could not compute it themselves; empty unless it is stored for them.
+};
+
+/// What a plan is made from. It is far smaller than the plan, so executables keep it in the plan's place.
+struct PlanRequest {
+  Graph graph;
+  const Backend* backend = nullptr;
+  CompileOptions options;
+};
+
 struct Plan;
 
 struct PlannedKernel {
@@ -33,6 +49,10 @@ struct PlannedKernel {
   std::string boundary;  ///< Why it is not part of a later kernel; empty if it only writes results.
   int64_t bytes_moved = 0;
   int64_t flops = 0;
+  std::vector<PlannedOperation> operations;  ///< Operands first. Views are left out, unless they are stored.
+  /// For each of `reads` and `writes`. Empty for a kernel that fuses nothing, which takes whole arrays.
+  std::vector<int64_t> bytes_read;
+  std::vector<int64_t> bytes_written;
 
   std::string source() const;  ///< Of every stage.
 };
@@ -43,6 +63,7 @@ struct Plan {
   std::vector<PlannedBuffer> buffers;  ///< Indexed by `BufferId`.
   std::vector<PlannedKernel> kernels;  ///< In the order they run.
   int64_t peak_bytes = 0;              ///< The size of the one block that holds every temporary.
+  std::shared_ptr<const PlanRequest> request;
 };
 
 /// Of one run. A branch counts as its dearer side, and a loop of unknown length as one trip.

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "runtime/kernel_cache.h"
+#include "runtime/progress.h"
 #include "support/error.h"
 
 namespace thor {
@@ -65,7 +66,13 @@ void Step::run(const Frame& frame, StreamHandle stream) const {
   std::vector<uint64_t> on_heap(slots.size() > kSlotsOnStack ? slots.size() : 0);
   uint64_t* parameters = on_heap.empty() ? on_stack.data() : on_heap.data();
   for (size_t index = 0; index < slots.size(); ++index) parameters[index] = slots[index].contents(frame);
-  function->launch(launch, {parameters, slots.size()}, stream);
+  run_with({parameters, slots.size()}, stream);
+}
+
+void Step::run_with(std::span<const uint64_t> parameters, StreamHandle stream) const {
+  if (!is_profiling()) [[likely]]
+    return function->launch(launch, parameters, stream);
+  time_launch(site, stream, [&] { function->launch(launch, parameters, stream); });
 }
 
 Steps::Steps(const Plan& plan, Device& device) : temporary_bytes_(plan.peak_bytes), is_brief_(has_little_work(plan)) {
@@ -73,11 +80,17 @@ Steps::Steps(const Plan& plan, Device& device) : temporary_bytes_(plan.peak_byte
     throw ValueError("run", "a plan for {} cannot run on {}, which is {}.", plan.backend->name(), device.name(),
                      device.backend().name());
   }
+  const Progress progress;  // One line for the bodies too.
   const auto functions = load_kernels(*plan.backend, plan.kernels, device);
   auto function = functions.begin();
   for (const PlannedKernel& kernel : plan.kernels) {
+    KernelSite site{plan.request, &device, static_cast<int>(&kernel - plan.kernels.data())};
     for (const Stage& stage : kernel.schedule.stages) {
-      if (stage.launch.tasks > 0) add(stage, kernel, *function, plan);
+      if (stage.launch.tasks > 0) {
+        add(stage, kernel, *function, plan);
+        steps_.back().site = site;
+        site.is_first_stage = false;
+      }
       ++function;
     }
   }

@@ -8,6 +8,7 @@
 
 #include "runtime/device.h"
 #include "runtime/plan.h"
+#include "runtime/profiler.h"
 
 namespace thor {
 
@@ -43,8 +44,10 @@ struct Step {
   std::shared_ptr<const Function> function;
   Launch launch;
   std::vector<Slot> slots;
+  KernelSite site;
 
   void run(const Frame& frame, StreamHandle stream) const;
+  void run_with(std::span<const uint64_t> parameters, StreamHandle stream) const;
 };
 
 /// A plan's stages with their code loaded on a device: what the host's executables and a GPU's have in common.

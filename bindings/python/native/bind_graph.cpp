@@ -122,6 +122,7 @@ void bind_graph(nb::module_& module) {
                  input, weight,
                  {std::move(strides), std::move(before), std::move(after), std::move(dilations), groups});
            })
+      .def("set_origin", [](Graph& graph, int32_t line) { graph.set_origin({line}); })
       .def("add_output", &Graph::add_output)
       .def("overwrite_input", &Graph::overwrite_input)
       .def("__str__", [](const Graph& graph) { return to_string(graph); });

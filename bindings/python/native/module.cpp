@@ -108,6 +108,7 @@ NB_MODULE(_thor, module) {
   bind_exchange(module);
   bind_tensors(module);
   bind_plan(module);
+  bind_profile(module);
   bind_export(module);
   bind_program(module);
   bind_jitted(module);

@@ -41,6 +41,7 @@ void bind_exchange(nb::module_& module);
 void bind_tensors(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_plan(nb::module_& module);
+void bind_profile(nb::module_& module);
 void bind_export(nb::module_& module);
 void bind_program(nb::module_& module);
 void bind_jitted(nb::module_& module);

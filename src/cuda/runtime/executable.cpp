@@ -20,7 +20,7 @@ void launch(Submission& work, const Step& step, const Frame& frame) {
   std::vector<uint64_t> table;
   for (const Slot& slot : step.slots) table.push_back(slot.contents(frame));
   const std::array<uint64_t, 1> address{address_of(upload(work, table.data(), std::span(table).size_bytes())->data())};
-  step.function->launch(step.launch, address, work.stream().handle);
+  step.run_with(address, work.stream().handle);
 }
 
 Executable::Executable(const Plan& plan, Gpu& gpu) : steps_(plan, gpu) {
@@ -45,8 +45,8 @@ void Executable::run(Submission& work, std::span<void* const> inputs, std::span<
   Frame frame = steps_.frame(inputs, outputs);
   if (steps_.temporary_bytes() > 0) frame.temporaries = work.allocate(steps_.temporary_bytes())->data();
   if (checks_indices()) frame.status = status != nullptr ? status : work.stream().gpu->status();
-  // A graph does not repay a single run, and cannot be launched into a caller's capture.
-  const bool uses_graphs = has_run_.exchange(true, std::memory_order_relaxed) && !work.is_captured();
+  // A graph does not repay a single run, cannot be launched into a caller's capture, and hides its kernels' times.
+  const bool uses_graphs = has_run_.exchange(true, std::memory_order_relaxed) && !work.is_captured() && !is_profiling();
   for (const auto& [steps, graph] : segments_) {
     if (graph && uses_graphs) {
       graph->launch(work.stream().handle, frame);

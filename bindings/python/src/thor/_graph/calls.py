@@ -18,6 +18,7 @@ from thor._graph import attention
 from thor._graph import node as nodes
 from thor._graph.extent import formula, typical
 from thor._graph.node import Node, Shape
+from thor._graph.replay import rebuilt
 
 Type: TypeAlias = tuple[Shape, DType]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -232,4 +233,4 @@ def _copy(originals: Iterable[Node], copies: dict[Node, Node]) -> None:
     for node in originals:
         assert node.op not in ("input", "parameter"), "a body reads a value that it is not given"
         operands = tuple(copies[operand] for operand in node.operands)
-        copies[node] = operands[0] if node.op == "on_gpu" else Node(node.op, operands, node.attributes, *type_of(node))
+        copies[node] = operands[0] if node.op == "on_gpu" else rebuilt(node, operands)

@@ -142,6 +142,7 @@ class Lowered:
         ids: dict[Node, int] = {}
         with settling:
             for node in nodes:
+                graph.set_origin(node.origin)
                 if node.op == "input":
                     ids[node] = self._add_input(node, on_host)
                 elif node.op == "parameter":

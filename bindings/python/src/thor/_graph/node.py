@@ -16,7 +16,7 @@ from typing import Any, Concatenate, ParamSpec, TypeAlias
 
 import numpy as np
 
-from thor import _dtypes
+from thor import _dtypes, _origins
 from thor._dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT32, INT64, Array, DType, is_complex
 from thor._graph.extent import Extent, refuse
 from thor._thor import GpuArray, Op
@@ -78,15 +78,26 @@ class SizeSource(Source):
 
 
 class Node:
-    __slots__ = ("attributes", "dtype", "gpu", "op", "operands", "serial", "shape", "varying")
+    __slots__ = ("attributes", "dtype", "gpu", "op", "operands", "origin", "serial", "shape", "varying")
 
-    def __init__(self, op: str, operands: tuple[Node, ...], attributes: Any, shape: Shape, dtype: DType) -> None:
+    def __init__(
+        self,
+        op: str,
+        operands: tuple[Node, ...],
+        attributes: Any,
+        shape: Shape,
+        dtype: DType,
+        origin: int | None = None,
+    ) -> None:
         self.op = op
         self.operands = operands
         self.attributes = attributes
         self.shape = shape
         self.dtype = dtype
         self.serial = next(serials)
+        if origin is None:
+            origin = _origins.current() if operands else _origins.UNKNOWN
+        self.origin = origin  #: The user's line, which is only ever shown.
         self.varying = False
         self.gpu: str | None = None  #: Where its value is computed and kept, unless that is the host.
         for operand in operands:

@@ -11,6 +11,7 @@ from thor._graph import node as nodes
 from thor._graph.hoisting import find_constants, stored
 from thor._graph.node import Node
 from thor._graph.replay import rebuilt
+from thor._origins import each_as_origin
 
 #: A smaller matrix stays in the cache however it lies.
 _FEWEST_ELEMENTS = 4096
@@ -21,7 +22,7 @@ def pack_weights(roots: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
     every = nodes.reachable(roots)
     constants = find_constants(every, inputs)
     current: dict[Node, Node] = {}
-    for node in every:
+    for node in each_as_origin(every):
         operands = [current[operand] for operand in node.operands]
         if node.op in ("contract", "convolve") and node not in constants:
             for position in (0, 1):

@@ -41,7 +41,7 @@ def rebuilt(node: Node, operands: Sequence[Node]) -> Node:
     if node.op == "on_gpu":
         assert node.gpu is not None
         return nodes.on_gpu(operands[0], node.gpu)
-    return Node(node.op, tuple(operands), node.attributes, node.shape, node.dtype)
+    return Node(node.op, tuple(operands), node.attributes, node.shape, node.dtype, node.origin)
 
 
 def replay(

@@ -10,6 +10,7 @@ from thor._graph.hoisting import find_constants
 from thor._graph.node import FIXED, Node
 from thor._graph.node import elementwise as op
 from thor._graph.replay import rebuilt
+from thor._origins import each_as_origin
 
 _CHANNELS = 1
 
@@ -38,7 +39,7 @@ def fold_scales(roots: Sequence[Node], inputs: Collection[Node]) -> list[Node]:
             return product and op("add", product, nodes.spread(bias, node.shape, [_CHANNELS]))
         return None
 
-    for node in every:
+    for node in each_as_origin(every):
         operands = tuple(current[operand] for operand in node.operands)
         folded = None
         if node.op == "multiply" and len(node.shape) > 2 and is_per_channel(node.operands[1]):

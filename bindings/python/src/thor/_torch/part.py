@@ -19,6 +19,7 @@ from thor._graph.lowering import Output
 from thor._graph.node import Memory, Node
 from thor._graph.packing import pack_weights
 from thor._graph.scales import fold_scales
+from thor._origins import each_as_origin
 from thor._torch import programs, tensors
 from thor._torch.aten.table import RandomBits
 from thor._torch.aten.value import Value
@@ -88,7 +89,8 @@ class Part:
         written = {position for position, node in enumerate(self._inputs) if node in self._overwritten}
         reads = [self._read(array, position, position in written) for position, array in enumerate(arrays)]
         before = dict(zip(self._inputs, reads, strict=False))
-        after = self._translate(before, sizes, nodes.bitcast(reads[-1], UINT64) if self._is_random else None)
+        with _thor.Activity("trace torch.compile's graph"):
+            after = self._translate(before, sizes, nodes.bitcast(reads[-1], UINT64) if self._is_random else None)
         changed = [node for node in self._overwritten if 0 not in before[node].shape]
         roots = [after[node].node for node in (*self._outputs, *changed)]
 
@@ -116,7 +118,7 @@ class Part:
     def _translate(self, inputs: dict[torch.fx.Node, Node], sizes: Sizes, seed: Node | None) -> dict[Any, Value]:
         values = {node: Value(read) for node, read in inputs.items()}
         random = RandomBits(seed)
-        for operation in self._operations:
+        for operation in each_as_origin(self._operations):
             node = operation.node
             values[node] = operation.translate(values, sizes, random)
             if is_write(node):

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import operator
+import re
 from typing import Any
 
 import torch
 
+from thor import _origins
 from thor._graph import node as nodes
 from thor._torch.aten import TABLE
 from thor._torch.aten.table import Call, RandomBits, arguments_of
 from thor._torch.aten.value import Value, full
 from thor._torch.metadata import Expression, Sizes, TensorType, as_number, resolve, symbols_of, tensors_in
+from thor._tracing.user_code import is_framework_file
 
 
 class Operation:
@@ -19,6 +23,7 @@ class Operation:
 
     def __init__(self, node: torch.fx.Node) -> None:
         self.node = node
+        self.origin = _origin_in(node.meta.get("stack_trace") or "")
         self.symbols = symbols_of(node)
         self.entry = None if node.target is operator.getitem else TABLE[node.target]
         self._arguments = _digested(list(arguments_of(node).values()) if self.entry else node.args)
@@ -41,6 +46,15 @@ class Operation:
         results += [None] * (len(types) - len(results))
         conformed = [x and _conformed(result, x) for result, x in zip(results, types, strict=False)]
         return conformed if self._has_several else conformed[0]
+
+
+@functools.lru_cache(maxsize=1024)
+def _origin_in(stack_trace: str) -> int:
+    """The innermost line that is not PyTorch's own, or else the innermost of all."""
+    frames = re.findall(r'^\s*File "(.*)", line (\d+), in (.*)$', stack_trace, re.MULTILINE)
+    lines = [_origins.Line(path, int(number), function) for path, number, function in frames]
+    candidates = [line for line in lines if not is_framework_file(line.path)] or lines
+    return _origins.number_of(candidates[-1]) if candidates else _origins.UNKNOWN
 
 
 def _type_of(traced: Any) -> TensorType | None:

@@ -26,6 +26,11 @@ def _library_of(path: str) -> str | None:
     return "" if path.startswith((_STANDARD_LIBRARY, "<frozen")) else None
 
 
+def is_framework_file(path: str) -> bool:
+    """Whether it is Thor's, the standard library's or an array library's."""
+    return _library_of(path) == ""
+
+
 def _is_user_file(path: str, jitted: Any) -> bool:
     """An installed package is the user's if the jitted function is in it."""
     library = _library_of(path)

@@ -40,6 +40,10 @@ class OfResult(NamedTuple):
 Part: TypeAlias = "Node | Placed | Scattered | OfResult | None"
 
 
+def origin_of(part: Node | Placed | Scattered) -> int:
+    return (part if isinstance(part, Node) else part.values).origin
+
+
 def by_result(parts: Sequence[OfResult]) -> dict[int, Node]:
     totals: dict[int, Node] = {}
     for position, cotangent in parts:

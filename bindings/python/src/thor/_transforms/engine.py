@@ -12,6 +12,7 @@ from thor._dtypes import is_float
 from thor._graph.calls import CALLS
 from thor._graph.node import Node, serials
 from thor._graph.replay import between, first_serial, rebuilt
+from thor._origins import each_as_origin, forced
 from thor._transforms import cotangents as parts
 from thor._transforms import rewrites, rules  # noqa: F401
 from thor._transforms.forwarding import forward_stores
@@ -72,7 +73,7 @@ def pull_back(outputs: Sequence[Node], cotangents: Sequence[Node | None], inputs
     received: dict[Node, list[Any]] = {node: [] for node in (*inputs, *path) if _has_derivative(node)}
     for node, cotangent in seeds:
         received.get(node, []).append(cotangent)
-    for node in reversed(path):
+    for node in each_as_origin(reversed(path)):
         if not received[node]:
             continue
         total = parts.by_result(received[node]) if node.op in _CALLS else parts.total(node, received[node])
@@ -81,7 +82,11 @@ def pull_back(outputs: Sequence[Node], cotangents: Sequence[Node | None], inputs
         for operand, part in zip(node.operands, reverse_rule.find(node)(node, total, wanted), strict=False):
             if part is not None and operand in received:
                 received[operand].append(part)
-    gradients = {node: parts.total(node, received[node]) for node in inputs if received.get(node)}
+    gradients = {}
+    for node in inputs:
+        if received.get(node):
+            with forced(parts.origin_of(received[node][-1])):
+                gradients[node] = parts.total(node, received[node])
     if any(node.op == "update" for node in path):
         gradients = dict(zip(gradients, forward_stores(list(gradients.values()), start), strict=True))
     return [gradients.get(node) for node in inputs]
@@ -92,7 +97,7 @@ def forward(outputs: Sequence[Node], inputs: Sequence[Node], tangents: Sequence[
     known: dict[Node, Any] = {
         node: tangent for node, tangent in zip(inputs, tangents, strict=True) if is_float(node.dtype)
     }
-    for node in differentiable(outputs, inputs):
+    for node in each_as_origin(differentiable(outputs, inputs)):
         given = [known.get(operand) for operand in node.operands]
         if any(tangent is not None for tangent in given):
             known[node] = forward_rule.find(node)(node, given)
@@ -105,7 +110,7 @@ def batch(outputs: Sequence[Node], inputs: Mapping[Node, Node], size: int) -> li
     Those outputs that vary over the batch gain that axis too. `batches.stacked` gives it to the others.
     """
     known: dict[Node, Any] = dict(inputs)
-    for node in between(inputs, outputs):
+    for node in each_as_origin(between(inputs, outputs)):
         operands = [known.get(operand, operand) for operand in node.operands]
         varies = any(
             type(new) is list or new.shape != old.shape for new, old in zip(operands, node.operands, strict=True)

@@ -14,6 +14,7 @@ import numpy as np
 from thor._graph import node as nodes
 from thor._graph.node import FIXED, Node, Shape
 from thor._graph.replay import rebuilt, since
+from thor._origins import each_as_origin
 
 #: A read counts as small if the array is at least this many times larger.
 _SMALL = 4
@@ -52,7 +53,7 @@ def forward_stores(outputs: Sequence[Node], start: int, inputs: Collection[Node]
     recent = since(start, outputs, inputs)
     places = _find_series(recent)
     copies: dict[Node, Node] = {}
-    for node in recent if places else ():
+    for node in each_as_origin(recent if places else ()):
         source = node.operands[0] if node.op == "view" else None
         if source in places and (forwarded := _forwarded(node, *places[source], copies)):
             copies[node] = forwarded

@@ -12,6 +12,7 @@ from thor._graph import strides as layout
 from thor._graph.extent import Extent
 from thor._graph.node import ELEMENTWISE, FIXED, Node, Shape
 from thor._graph.replay import between, rebuilt
+from thor._origins import each_as_origin
 
 #: The pass looks through these. Anything else is shown to it as an input.
 _SHOWN = frozenset({*ELEMENTWISE, "constant", "view", "affine_view", "reshape", "reduce", "contract"})
@@ -28,7 +29,7 @@ def recognize_attention(outputs: Sequence[Node], inputs: Sequence[Node]) -> Sequ
     if not replacements:
         return outputs
     copies: dict[Node, Node] = {}
-    for node in dependent:
+    for node in each_as_origin(dependent):
         if shown.ids.get(node) in replacements:
             copies[node] = shown.lift(replacements[shown.ids[node]], copies)
         elif not copies.keys().isdisjoint(node.operands):

@@ -1,0 +1,1 @@
+"""Seeing what Thor did: pictures of plans, profiles, and the causes of retracing. `import thor` loads none of it."""
