@@ -27,7 +27,12 @@ def parse_options():
     add("--seed", type=int, default=random.randrange(10**12), help="of the first program; by default a fresh one")
     add("--count", type=int, default=2000, help="of programs, whose seeds follow on (default: 2000)")
     add("--seconds", type=float, default=math.inf, help="stop early, after this long")
-    add("--device", choices=["cpu", "cuda", "none"], default="cpu", help="with none, kernels are only planned")
+    add(
+        "--device",
+        choices=["cpu", "guarded", "cuda", "none"],
+        default="cpu",
+        help="guarded is the CPU between guard pages; with none, kernels are only planned",
+    )
     add("--levels", nargs="+", help="values of THOR_CPU_ISA, taken in turn; by default all that this machine runs")
     add("--kind", choices=KINDS, help="only programs of this size")
     add(

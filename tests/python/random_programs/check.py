@@ -9,6 +9,7 @@ import thor
 from random_programs.oracle.graph import Oracle
 from random_programs.program import APPROXIMATE, REFUSALS, quietly
 from support.compare import memory_order
+from thor._testing import guarded
 
 PLANNED_TARGETS = ["cpu", "sm_120"]
 MOST_INTERPRETED = 20_000  # Elements of an argument. The interpreter takes them one at a time.
@@ -28,6 +29,8 @@ def find_fault(program, device, tally=None, compiled=None):
     It raises one of `REFUSALS` if NumPy refuses the first call. `tally` counts the kinds of bound that results had.
     """
     function = function_of(program)
+    if device == "guarded":
+        compiled = guarded(function)
     compiled = compiled or thor.jit(function, device=None if device == "none" else device)
     for call in range(len(program.calls)):
         try:
