@@ -22,7 +22,7 @@ X = np.ones((5, 19), np.float32)
 
 def named(text):
     """A function whose file, name, argument and keys are all `text`."""
-    source = "def f(x, **options):\n    y = np.exp(x[text] * options[text]) @ x[text].T\n    return {text: y.sum(1)}"
+    source = "def f(x, /, **options):\n    y = np.exp(x[text] * options[text]) @ x[text].T\n    return {text: y.sum(1)}"
     names = {"np": np, "text": text, "__name__": "program"}
     exec(compile(source, f"{text}.py", "exec"), names)
     function = names["f"]

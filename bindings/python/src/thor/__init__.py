@@ -166,6 +166,7 @@ complex128 = _np.dtype("complex128")
 _LATE_NAMES = {
     "DataType": "physical._data_types",
     "pad": "_ops.padding",
+    "profile": "_inspect.profile",
     **dict.fromkeys(("scatter_add", "segment_sum"), "_ops.scattering"),
     **dict.fromkeys(("isin", "searchsorted", "top_k"), "_ops.searching"),
     **dict.fromkeys(("unique_all", "unique_counts", "unique_inverse", "unique_values"), "_ops.sets"),
@@ -185,6 +186,7 @@ if _typing.TYPE_CHECKING:
     from thor import random as random
     from thor._control.functions import cond, fori_loop, scan, while_loop
     from thor._export import export, load
+    from thor._inspect.profile import profile
     from thor._ops.padding import pad
     from thor._ops.scattering import scatter_add, segment_sum
     from thor._ops.searching import isin, searchsorted, top_k
@@ -357,6 +359,7 @@ __all__ = [
     "positive",
     "pow",
     "prod",
+    "profile",
     "real",
     "reciprocal",
     "remainder",

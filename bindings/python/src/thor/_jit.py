@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
 
 from thor import _foreign, _host, _thor
 from thor._errors import entry_point
@@ -20,8 +20,14 @@ from thor._spec import require_sizes
 from thor._tracing.recording import Call, Recording
 from thor._tracing.results import Recipe
 
+if TYPE_CHECKING:
+    from thor._inspect.retracing import Watch
+
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+
+#: Most functions are traced no more often, and pay nothing for finding out why others are.
+_UNWATCHED_TRACES = 4
 
 
 @dataclasses.dataclass
@@ -73,6 +79,8 @@ class Tracer:
         self._name = getattr(function, "__qualname__", type(function).__name__)
         self._lock, self._lock_owner = threading.RLock(), os.getpid()
         self._has_warned = False
+        self._traces = 0
+        self._watch: Watch | None = None
 
     def like(self, function: Callable[..., Any], static_argnames: Iterable[str]) -> Tracer:
         """One for another function, with this one's options."""
@@ -90,12 +98,18 @@ class Tracer:
 
         The default is the architecture of the GPU that the arrays are on, or else `"cpu"`.
         """
+        from thor._inspect.arguments import input_names
+
         require_sizes((args, kwargs))
-        with self.recording(self._call(list(args), kwargs, allows_specs=True)) as recording:
+        call = self._call(list(args), kwargs, allows_specs=True)
+        with self.recording(call) as recording:
             recording.run(self.device)
             target = _thor.find_device(recording.choose_device(None)).target if target is None else target
-            graph = recording.lower(on_host=not target.startswith("sm_")).graph
-        return _thor.make_plan(graph, target, self.fast_math)
+            lowered = recording.lower(on_host=not target.startswith("sm_"))
+            names = input_names(call, recording)
+        plan = _thor.make_plan(lowered.graph, target, self.fast_math)
+        plan._title, plan._input_names = self._name, [names.get(source, "constant") for source in lowered.sources]
+        return plan
 
     def lower(self, args: list[Any], kwargs: dict[str, Any]) -> Lowered:
         with self.recording(self._call(args, kwargs, allows_specs=True)) as recording:
@@ -155,18 +169,34 @@ class Tracer:
             from thor._dask.workers import adapt_to_worker
 
             adapt_to_worker()
-        with self.recording(self._call(args, kwargs, allows_specs=False)) as recording:
-            recording.run(self.device)
+        call = self._call(args, kwargs, allows_specs=False)
+        with self.recording(call) as recording:
+            with _thor.Activity(f"trace {self._name}"):
+                recording.run(self.device)
             if recording.is_for_dask:
                 return self._split(recording)
             traced = self._compile(recording)
-        if not traced.reusable and not self._has_warned:
-            self._has_warned = True
-            _host.warn(
-                f"jit: {self._name} draws from NumPy's random generators, so it is traced again on every call. "
+            complaint = None if self._has_warned else self._complaint(call, recording)
+        if complaint:
+            self._has_warned, self._watch = True, None
+            _host.warn(f"jit: {self._name} {complaint}")
+        return traced
+
+    def _complaint(self, call: Call, recording: Recording) -> str | None:
+        """Why the function is traced too often, if it is."""
+        if recording.trace.is_random:
+            return (
+                "draws from NumPy's random generators, so it is traced again on every call. "
                 "Draw the numbers outside and pass them in."
             )
-        return traced
+        self._traces += recording.is_trace
+        if self._traces <= _UNWATCHED_TRACES:
+            return None
+        from thor._inspect.retracing import Watch
+
+        self._watch = self._watch or Watch()
+        cause = self._watch.diagnose(call, recording)
+        return cause and f"has been traced {self._traces} times, because {cause}"
 
     def inline(self, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """A call from a function that is being traced becomes part of that trace."""

@@ -196,7 +196,7 @@ class Plan:
     _target: str
     #: What Python alone knows, if it has set them.
     _title: str
-    _input_names: Callable[[], Sequence[str]]
+    _input_names: Sequence[str]
     def _repr_html_(self) -> str: ...
     @property
     def kernels(self) -> list[Kernel]: ...

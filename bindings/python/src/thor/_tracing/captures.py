@@ -39,7 +39,7 @@ class Captures:
     def __init__(self, trace: Trace, function: Any, statics: list[Any]) -> None:
         self._trace = trace
         self._reach = reach = Reach(function, statics)
-        self._places = reach.places
+        self.places = reach.places
         self._swaps = swaps.Swaps()
         self.arrays = [place.value for place in reach.places if place.same_as is None and is_array(place.value)]
         for array in self.arrays:
@@ -56,7 +56,7 @@ class Captures:
     def __enter__(self) -> Captures:
         try:
             self._random.start(self._swaps)
-            for place in self._places:
+            for place in self.places:
                 if id(place.value) in self._replacements and not isinstance(place.owner, _IMMUTABLE_HOLDERS):
                     swap = self._swaps.item if place.fetch is Fetch.item else self._swaps.attribute
                     swap(place.owner, place.key, self._replacements[id(place.value)])
@@ -69,24 +69,24 @@ class Captures:
         self._swaps.__exit__()
         self._trace.is_random |= self._random.has_drawn()
         rebound = [
-            (place, now) for place in (*self._places, *self._new_entries()) if (now := _read(place)) is not place.value
+            (place, now) for place in (*self.places, *self._new_entries()) if (now := _read(place)) is not place.value
         ]
         counters = {place for place, now in rebound if self._is_counter(place, now)}
-        self._places = [place for place in self._places if place not in counters]
+        self.places = [place for place in self.places if place not in counters]
         leaks = [(place, now) for place, now in rebound if not self._settle(place, now)]
-        leaks = [(place, now) for place, now in leaks if place in self._places]
+        leaks = [(place, now) for place, now in leaks if place in self.places]
         if leaks and error_type is None:
             place, now = leaks[0]
             raise TracingError(
-                f"jit: the function stores a traced array, {describe(now)}, in `{self._name(place)}`, which it also "
+                f"jit: the function stores a traced array, {describe(now)}, in `{self.name(place)}`, which it also "
                 "reads. Only the first call would do so. Return the array, or update it in place: `x[...] = new`."
             )
 
     @property
     def guards(self) -> list[Guard]:
-        numbers = {place: number for number, place in enumerate((*self._reach.statics, *self._places))}
+        numbers = {place: number for number, place in enumerate((*self._reach.statics, *self.places))}
         guards = []
-        for place in self._places:
+        for place in self.places:
             holder = numbers.get(place.holder, place.holder.value) if type(place.holder) is Place else place.holder
             test = _test(place) if place.same_as is None else (Test.repeat, numbers[place.same_as])
             guards.append(Guard(place.fetch, holder, place.key, *test))
@@ -98,10 +98,10 @@ class Captures:
     def _find_replacements(self) -> dict[int, Any]:
         """By the id of what they replace. A holder that cannot be changed is replaced by a changed copy."""
         replacements: dict[int, Any] = {}
-        for value in (place.value for place in (*self._reach.statics, *self._places)):
+        for value in (place.value for place in (*self._reach.statics, *self.places)):
             if is_swapped(value):
                 replacements[id(value)] = StandIn(value)
-        frozen = [place for place in self._places if isinstance(place.owner, _IMMUTABLE_HOLDERS)]
+        frozen = [place for place in self.places if isinstance(place.owner, _IMMUTABLE_HOLDERS)]
         applied: dict[Place, Any] = {}
         while stale := [place for place in frozen if replacements.get(id(place.value)) is not applied.get(place)]:
             for place in reversed(stale):
@@ -113,22 +113,22 @@ class Captures:
     def _new_entries(self) -> list[Place]:
         """Those that the function added to the dicts that it reads, as to a cache."""
         entries = []
-        for place in self._places:
+        for place in self.places:
             if isinstance(place.value, dict) and isinstance(place.contents, tuple):
                 added = place.value.keys() - place.contents
                 entries += [Place(swaps.MISSING, Fetch.item, place, key) for key in added]
         return entries
 
-    def _name(self, place: Place) -> Any:
+    def name(self, place: Place) -> Any:
         return self._reach.names.get(place, place.key)
 
     def _is_counter(self, place: Place, now: Any) -> bool:
         """Whether the function reads this number only to update it, which is a side effect and needs no guard."""
-        reads, name = self._reach.reads, self._name(place)
+        reads, name = self._reach.reads, self.name(place)
         is_stored = reads.stores[name] or (place.fetch is Fetch.item and reads.stores[STORE])
         are_numbers = type(now) in (int, float) and type(place.value) in (int, float)
         is_item = place.fetch is Fetch.item and type(place.holder) is Place
-        is_used = name in reads.used or (is_item and self._name(place.holder) in reads.used)
+        is_used = name in reads.used or (is_item and self.name(place.holder) in reads.used)
         return are_numbers and bool(is_stored) and not is_used and reads.loads[name] <= reads.stores[name]
 
     def _settle(self, place: Place, now: Any) -> bool:
