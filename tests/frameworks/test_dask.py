@@ -279,3 +279,11 @@ def test_lambdas_and_closures_pickle_with_cloudpickles_help():
     assert pickle.loads(pickle.dumps(function))(X) == function(X)
     for gradient in (thor.grad(function), thor.grad(lambda x: ((x + offset) ** 2).sum())):
         assert_allclose(pickle.loads(pickle.dumps(gradient))(X), 2 * (X + offset))
+
+
+def test_an_operation_with_no_rule_for_chunks_is_refused(monkeypatch):
+    from thor._dask import links
+
+    monkeypatch.delitem(links._RULES, "scan")
+    with pytest.raises(NotImplementedError, match="scan on Dask's arrays"):
+        thor.jit(np.cumsum)(da.ones(8, chunks=2))

@@ -243,3 +243,23 @@ def test_narrow_floats_keep_their_dtype_and_sum_widely(dtype, rng):
     for ours, exact in zip(gradient(*narrow), gradient(*[x.astype(np.float64) for x in narrow]), strict=True):
         assert ours.dtype == getattr(thor, dtype)
         np.testing.assert_allclose(ours.astype(np.float64), exact, rtol=8 * float(thor.finfo(ours.dtype).eps) + 1e-4)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 4])
+@pytest.mark.parametrize("x", [[0.0, 2, 0, 3, 0, 0], [0.0, 2, 0, 0, 0, 5], [4.0, 0, 0, 3, 0, 0]])
+def test_derivatives_of_a_scattered_product_where_zeros_meet(x, order, rng):
+    def scattered(x):
+        result = x[:2].copy()
+        np.multiply.at(result, [0, 0, 0, 1], x[2:])
+        return result.sum()
+
+    def derivative(function, directions):
+        inner = derivative(function, directions[1:]) if len(directions) > 1 else function
+        return lambda x: thor.grad(inner)(x) @ directions[0]
+
+    directions = list(rng.standard_normal((order, 6)))
+    ours, expected = (
+        interpreted(derivative(function, directions))(np.array(x))
+        for function in (scattered, lambda x: x[0] * x[2] * x[3] * x[4] + x[1] * x[5])
+    )
+    np.testing.assert_allclose(ours, expected, atol=1e-12)

@@ -129,3 +129,11 @@ def test_an_argument_that_contains_itself():
 def test_a_bad_option(call, error, words):
     with pytest.raises(error, match=re.escape(words)):
         call()
+
+
+def test_an_index_error_of_a_scatter_names_no_other_operation():
+    def store(x, places):
+        x[places] = 1
+
+    with pytest.raises(IndexError, match=r"^indexing: index 7 is out of bounds for an axis of size 3"):
+        thor.jit(store)(np.zeros(3), np.array([7]))

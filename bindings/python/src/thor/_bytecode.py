@@ -9,7 +9,7 @@ import dis
 import functools
 import itertools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -118,10 +118,30 @@ def _is_called(instructions: Sequence[dis.Instruction], position: int) -> bool:
     earlier, holder, load, following = (instructions[position + step] for step in (-2, -1, 0, 1))
     if load.opname == "LOAD_METHOD" or "NULL" in load.argrepr:
         return True
+    if sys.version_info < (3, 11):
+        return _meets_its_call(itertools.islice(instructions, position + 1, None))
     if sys.version_info >= (3, 13):
         return following.opname == "PUSH_NULL"
     has_null = holder.argrepr.startswith("NULL + ") or earlier.opname == "PUSH_NULL"
     return has_null and following.opname not in _ATTRIBUTE_LOADS
+
+
+def _meets_its_call(following: Iterable[dis.Instruction]) -> bool:
+    """Python 3.10 does not mark a callee that has keywords, so this follows the stack until the value leaves it."""
+    above, resumes_at = 0, 0
+    for instruction in following:
+        if instruction.offset < resumes_at:
+            continue
+        effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
+        if instruction.opname.startswith("CALL_FUNCTION") and above + effect == 0:
+            return True
+        is_test = "JUMP_IF" in instruction.opname  # Of a choice between arguments, which has yet to leave one.
+        above += effect
+        if above < (0 if is_test else 1) or instruction.opname in ("JUMP_ABSOLUTE", "RETURN_VALUE"):
+            return False
+        if instruction.opname == "JUMP_FORWARD":
+            resumes_at = instruction.argval
+    return False
 
 
 def _scan(instructions: Sequence[dis.Instruction], reads: Reads) -> None:

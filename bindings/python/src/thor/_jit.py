@@ -100,9 +100,9 @@ class Tracer:
         """
         from thor._inspect.arguments import input_names
 
-        require_sizes((args, kwargs))
         call = self._call(list(args), kwargs, allows_specs=True)
         with self.recording(call) as recording:
+            require_sizes((args, kwargs))
             recording.run(self.device)
             target = _thor.find_device(recording.choose_device(None)).target if target is None else target
             lowered = recording.lower(on_host=not target.startswith("sm_"))

@@ -7,13 +7,42 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from thor._limits import DEEPEST_NEST, MOST_ITEMS
+
+#: Thor wraps what the user gives in a few containers of its own.
+_DEEPEST_WALK = DEEPEST_NEST + 8
+
 
 def leaves(nest: Any) -> Iterator[Any]:
-    if isinstance(nest, (tuple, list, dict)):
-        for item in nest.values() if isinstance(nest, dict) else nest:
-            yield from leaves(item)
-    else:
-        yield nest
+    pending = [iter((nest,))]
+    while pending:
+        for item in pending[-1]:
+            if isinstance(item, (tuple, list, dict)):
+                if len(pending) > _DEEPEST_WALK:
+                    raise _too_deep("A value")
+                pending.append(iter(item.values() if isinstance(item, dict) else item))
+                break
+            yield item
+        else:
+            pending.pop()
+
+
+def check_size(nests: Iterable[Any], subject: str) -> None:
+    """Refuses what would take a walk too deep or too long, as a list that holds another twice, many times over, does."""
+    level, items = list(nests), 0
+    for _ in range(DEEPEST_NEST + 1):
+        containers = [nest for nest in level if isinstance(nest, (tuple, list, dict))]
+        if not containers:
+            return
+        items += sum(map(len, containers))
+        if items > MOST_ITEMS:
+            raise ValueError(f"{subject} holds more than the limit of {MOST_ITEMS} items. Gather them into arrays.")
+        level = [item for nest in containers for item in (nest.values() if isinstance(nest, dict) else nest)]
+    raise _too_deep(subject)
+
+
+def _too_deep(subject: str) -> ValueError:
+    return ValueError(f"{subject} contains itself, or is nested past the limit of {DEEPEST_NEST} levels. Flatten it.")
 
 
 def map_leaves(function: Callable[[Any], Any], nest: Any) -> Any:

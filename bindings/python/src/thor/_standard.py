@@ -9,12 +9,10 @@ import numpy as np
 from thor import _dtypes, _thor
 from thor._array.context import context
 from thor._dtypes import COMPLEX128, FLOAT64, INT64, DType
+from thor._limits import MOST_AXES
 
 #: The revisions of the standard whose programs run on Thor. It implements the last.
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-
-#: NumPy has 64, and a complex array takes one for its parts.
-_MOST_AXES = 63
 
 
 def check_version(version: str | None) -> None:
@@ -33,7 +31,7 @@ class NamespaceInfo:
     def capabilities(self) -> dict[str, Any]:
         """Shapes can depend on data for lazy tensors, but not inside `jit`."""
         is_lazy = context.trace is None
-        return {"boolean indexing": is_lazy, "data-dependent shapes": is_lazy, "max dimensions": _MOST_AXES}
+        return {"boolean indexing": is_lazy, "data-dependent shapes": is_lazy, "max dimensions": MOST_AXES}
 
     def default_device(self) -> _thor.Device:
         """The CPU."""

@@ -13,6 +13,7 @@ class _Context(threading.local):
     trace: Trace | None = None
     #: The serial at which the innermost body of a branch or a loop began, if one is being traced.
     body_start = -1
+    body_depth = 0
     #: Whether a loop's body is running only to show its dtypes, so that what it computes is thrown away.
     is_rehearsal = False
 

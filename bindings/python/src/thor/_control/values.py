@@ -15,9 +15,10 @@ from thor._array.operands import Operand
 from thor._array.stand_in import resolve
 from thor._array.tensor import Tensor
 from thor._dtypes import DType
-from thor._errors import describe
+from thor._errors import TracingError, describe
 from thor._graph import node as nodes
 from thor._graph.node import Node
+from thor._limits import DEEPEST_BODIES
 
 
 def as_operands(nest: Any, operation: str) -> Any:
@@ -106,8 +107,15 @@ def from_nodes(models: Sequence[Tensor], reals: Iterator[Node]) -> list[Tensor]:
 @contextlib.contextmanager
 def in_body() -> Iterator[None]:
     """Makes the arrays that exist already read-only, since a write to one would not depend on the body running."""
+    if context.body_depth == DEEPEST_BODIES:
+        raise TracingError(
+            f"Branches and loops are nested past the limit of {DEEPEST_BODIES} levels. Both sides of a cond are "
+            "traced, so it cannot end a recursion: use thor.while_loop."
+        )
     outer, context.body_start = context.body_start, next(nodes.serials)
+    context.body_depth += 1
     try:
         yield
     finally:
         context.body_start = outer
+        context.body_depth -= 1

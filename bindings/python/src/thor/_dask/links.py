@@ -8,7 +8,8 @@ import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple, TypeAlias
 
-from thor._graph.node import INDEXED, Node, Shape
+from thor._errors import unsupported
+from thor._graph.node import ELEMENTWISE, INDEXED, Node, Shape
 
 #: For each axis of an operand: the result axis that is split with it, `~k` if it is the `k`th axis that is reduced, or
 #: `WHOLE` if a block needs all of it.
@@ -25,7 +26,9 @@ class Links(NamedTuple):
 
 
 def links_of(node: Node) -> Links:
-    operands, rigid = _RULES.get(node.op, _elementwise)(node)
+    if node.op not in _RULES:
+        raise unsupported(f"{node.op} on Dask's arrays", advice="Compute the arrays first.")
+    operands, rigid = _RULES[node.op](node)
     return Links([tuple(WHOLE if link in rigid else link for link in axes) for axes in operands], rigid)
 
 
@@ -141,6 +144,8 @@ def _rank(node: Node) -> int:
 
 
 _RULES: dict[str, Callable[[Node], Links]] = {
+    **dict.fromkeys((*ELEMENTWISE, "complex", "part", "transient"), _elementwise),
+    **dict.fromkeys(("input", "constant", "iota"), lambda node: Links([])),
     **dict.fromkeys(("view", "affine_view"), lambda node: _affine(node, index_maps(node))),
     "reshape": _reshape,
     "concat": lambda node: _along(node, node.attributes),

@@ -13,6 +13,7 @@ from thor._graph.calls import Body
 from thor._graph.marks import MARKS
 from thor._graph.node import FIXED, Node, Source, settling
 from thor._graph.strides import Strides
+from thor._limits import MOST_AXES, MOST_BYTES
 
 _OPS = dict(_thor.Op.__members__)
 _REDUCTIONS = dict(_thor.Reduction.__members__)
@@ -143,6 +144,8 @@ class Lowered:
         with settling:
             for node in nodes:
                 graph.set_origin(node.origin)
+                if node.shape and max(node.shape) > MOST_BYTES:  # The library checks the rest, but cannot be told this.
+                    raise ValueError(f"An array, {describe(node)}, is too big: its size in bytes must fit in 63 bits.")
                 if node.op == "input":
                     ids[node] = self._add_input(node, on_host)
                 elif node.op == "parameter":
@@ -150,9 +153,14 @@ class Lowered:
                 else:
                     ids[node] = append(graph, node, [ids[operand] for operand in node.operands])
         for node, strides in outputs:
+            if len(node.shape) > MOST_AXES and not is_body:
+                raise ValueError(
+                    f"A result has {len(node.shape)} axes, past NumPy's limit of {MOST_AXES}. Reshape to fewer."
+                )
             graph.add_output(ids[node], [stride // node.dtype.itemsize for stride in strides])
+        positions = {source: position for position, source in reversed(list(enumerate(self.sources)))}
         for target, node in overwrites:
-            graph.overwrite_input(self.sources.index(target.attributes), ids[node])
+            graph.overwrite_input(positions[target.attributes], ids[node])
 
     def _add_input(self, node: Node, on_host: bool) -> int:
         placement = place(node.attributes, on_host)

@@ -30,6 +30,10 @@ def differentiations(change: int) -> Iterator[None]:
         _differentiations.pending -= change
 
 
+def pending_differentiations() -> int:
+    return _differentiations.pending
+
+
 def is_differentiating() -> bool:
     return _differentiations.pending > 0
 

@@ -18,7 +18,9 @@ import numpy as np
 
 from thor import _dtypes, _origins
 from thor._dtypes import BOOL, COMPLEX64, COMPLEX128, FLOAT32, INT64, Array, DType, is_complex
+from thor._graph.budget import spend_node
 from thor._graph.extent import Extent, refuse
+from thor._limits import MOST_INNER_AXES
 from thor._thor import GpuArray, Op
 
 Shape: TypeAlias = tuple[int, ...]
@@ -89,6 +91,9 @@ class Node:
         dtype: DType,
         origin: int | None = None,
     ) -> None:
+        spend_node()
+        if len(shape) > MOST_INNER_AXES:
+            raise ValueError(f"A value has {len(shape)} axes, past the limit of {MOST_INNER_AXES}. Reshape to fewer.")
         self.op = op
         self.operands = operands
         self.attributes = attributes

@@ -16,6 +16,7 @@ from thor._graph import calls
 from thor._graph import node as nodes
 from thor._graph.calls import Type
 from thor._graph.node import FIXED, Node
+from thor._limits import MOST_AXES
 
 
 def packed(node: Node) -> Node:
@@ -45,7 +46,10 @@ def define(name: str, function: Callable[..., Any]) -> None:
 def run(name: str, operands: Sequence[Node], results: Sequence[Type], **options: Any) -> list[Node]:
     pairs_in, pairs_out = [is_complex(x.dtype) for x in operands], [is_complex(dtype) for _, dtype in results]
     types = [((*shape, 2) if is_complex(dtype) else shape, _dtypes.part_of(dtype)) for shape, dtype in results]
-    values = calls.host(name, [*map(packed, operands)], types, pairs_in=pairs_in, pairs_out=pairs_out, **options)
+    reals = [*map(packed, operands)]
+    if any(len(shape) > MOST_AXES for shape, _ in (*map(calls.type_of, reals), *types)):
+        raise ValueError(f"{name}: a complex array may have up to the limit of {MOST_AXES - 1} axes. Reshape to fewer.")
+    values = calls.host(name, reals, types, pairs_in=pairs_in, pairs_out=pairs_out, **options)
     if context.trace is not None and _is_constant(values[0]):  # Once, and not in every call.
         memory.materialize([Storage(value) for value in values])
     return [*map(unpacked, values, pairs_out)]

@@ -6,6 +6,7 @@ import types
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from thor._dtypes import BOOL, INT64, Array
 from thor._errors import describe, listing, unsupported
@@ -18,13 +19,41 @@ from thor._tracing.argument import Argument
 _OVERLAP_EFFORT = 100_000
 
 
-def find_aliases(written: Argument, arguments: Sequence[Argument]) -> list[Argument]:
-    if written.abstract:
-        return []
-    if not _is_nested(written.array):
-        raise unsupported("a write to an argument that may overlap itself", [written.array], "Pass a copy.")
-    others = [other for other in arguments if other is not written and not (other.abstract or other.by_value)]
-    return [other for other in others if _overlap(written.array, other.array)]
+class Aliases:
+    """Finds which of a trace's arguments, a list that may grow, share memory."""
+
+    def __init__(self, arguments: Sequence[Argument]) -> None:
+        self._arguments = arguments
+        self._known: dict[Argument, list[Argument]] = {}
+        self._neighbours: dict[Argument, list[Argument]] = {}
+
+    def of(self, written: Argument) -> list[Argument]:
+        if written not in self._known:
+            self._known[written] = [] if written.abstract else self._find(written)
+        return self._known[written]
+
+    def _find(self, written: Argument) -> list[Argument]:
+        if not _is_nested(written.array):
+            raise unsupported("a write to an argument that may overlap itself", [written.array], "Pass a copy.")
+        if written not in self._neighbours:
+            self._neighbours = _neighbours(self._arguments)
+        others = sorted(self._neighbours.get(written, []), key=lambda other: other.operand)
+        return [other for other in others if other is not written and _overlap(written.array, other.array)]
+
+
+def _neighbours(arguments: Sequence[Argument]) -> dict[Argument, list[Argument]]:
+    """For each argument in memory, those in the same unbroken run of addresses."""
+    bounds = {each: byte_bounds(_outline(each.array)) for each in arguments if not (each.abstract or each.by_value)}
+    runs: dict[Argument, list[Argument]] = {}
+    run: list[Argument] = []
+    end = 0
+    for argument in sorted(bounds, key=bounds.__getitem__):
+        low, high = bounds[argument]
+        if low >= end:
+            run = []
+        run.append(argument)
+        runs[argument], end = run, max(end, high)
+    return runs
 
 
 def show_write(written: Argument, alias: Argument) -> None:

@@ -43,8 +43,6 @@ _COPIES = {"zeros_like": 1, "ones_like": 1, "empty_like": 1, "full_like": 2}
 _TABLES = dict.fromkeys(("logspace", "geomspace"))
 #: These are replaced only where they are called at once, since `np.float32` is also a dtype.
 _SCALAR_TYPES = ("bool_", *(dtype.name for dtype in _dtypes.NATIVE))
-#: Python 3.10 loads a function that it calls with keywords as any other value, so there these are always replaced.
-_REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "any", "all", "argmin", "argmax", "take")
 _FUNCTION_TYPES = frozenset({FunctionType, BuiltinFunctionType, np.ufunc, type(np.sum)})
 _LITERALS = (int, float, complex, str, range, type, type(None), np.generic, np.dtype)
 #: Those of `scipy.special` that are not ufuncs, and so convert their arguments to ndarrays.
@@ -193,8 +191,7 @@ def _replacement_in(frame: FrameType, name: str, value: Any, trace: Trace) -> An
         return None if for_library else _new_array if load.is_called else _ARRAY if load.is_class_info else None
     if name in _FOR_USERS:
         return (_FOR_LIBRARIES if for_library else _FOR_USERS).get(name)
-    is_called = load.is_called or (sys.version_info < (3, 11) and name in _REDUCTIONS)
-    return _replace_call(value, for_library) if is_called else None
+    return _replace_call(value, for_library) if load.is_called else None
 
 
 def _stack(frame: FrameType | None) -> Iterator[FrameType]:

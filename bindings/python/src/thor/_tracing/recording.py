@@ -49,6 +49,7 @@ class Recording:
     is_trace = True  #: Whether it runs the user's code, and so counts in `stats`.
 
     def __init__(self, call: Call) -> None:
+        _nest.check_size([*call.args, *call.kwargs.values()], "jit: an argument")
         self.trace = Trace(call.function)
         self.types: list[type] = []
         self._call = call

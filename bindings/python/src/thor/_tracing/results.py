@@ -44,6 +44,7 @@ class Recipe:
 
 class Results:
     def __init__(self, returned: Any, arguments: Sequence[Argument], wrap: Converter | None) -> None:
+        _nest.check_size([returned], "jit: the result")
         self.outputs: list[Output] = []
         self.is_array: list[bool] = []  #: For each output, whether it is more than a Python float.
         self._wrap = wrap

@@ -18,6 +18,7 @@ from thor._array.storage import Storage
 from thor._array.tensor import Tensor
 from thor._array.weak_float import WeakFloat
 from thor._dtypes import FLOAT64, Array
+from thor._graph import budget
 from thor._graph.node import Memory, Node
 from thor._spec import Spec
 from thor._tracing import aliasing, numpy_patch
@@ -52,11 +53,11 @@ class Trace:
         self.operand_count = 0
         self._captured: dict[int, Tensor | None] = {}
         self._constants: dict[int, tuple[Array, Tensor]] = {}
-        self._aliases: dict[Argument, list[Argument]] = {}
+        self._aliases = aliasing.Aliases(self.arguments)
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        with numpy_patch.installed():
+        with numpy_patch.installed(), budget.limited():
             outer, context.trace = context.trace, self
             _thor.set_tracing(True)
             try:
@@ -125,10 +126,9 @@ class Trace:
         return argument
 
     def _show_write(self, written: Argument, root: Storage, previous: Node) -> None:
-        if written not in self._aliases:
-            self._aliases[written] = aliasing.find_aliases(written, self.arguments)
+        aliases = self._aliases.of(written)
         written.is_written = True
-        for alias in self._aliases[written]:
+        for alias in aliases:
             aliasing.show_write(written, alias)
 
 

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import collections
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from thor._graph import node as nodes
+from thor._graph.extent import typical
 from thor._graph.node import Node, Shape
 from thor._transforms.terms import added, or_zeros, padded, widened
 
 #: A sum of padded slices visits every element for each slice. With more than these, they are added one by one.
 _MOST_PADS = 32
+#: Slices count as small if the array is at least this many times larger.
+_SMALL = 4
 
 
 class Placed(NamedTuple):
@@ -56,16 +60,27 @@ def total(model: Node, parts: Sequence[Part]) -> Node:
     if 0 in model.shape:
         return nodes.constant_like(0, model)
     slices = _merged([part for part in parts if isinstance(part, Placed)])
-    bands, boxes = _bands(slices, model.shape)
-    pads = [_padded_to(model, box) for box in boxes] if len(boxes) <= _MOST_PADS else []
-    result = or_zeros(added([*(part for part in parts if isinstance(part, Node)), *bands, *pads]), model)
-    for values, starts, steps in boxes[len(pads) :]:
+    wholes = [part for part in parts if isinstance(part, Node)]
+    if not _patches_series(model, wholes, slices):
+        bands, slices = _bands(slices, model.shape)
+        wholes += bands
+        if len(slices) <= _MOST_PADS:
+            wholes, slices = wholes + [_padded_to(model, box) for box in slices], []
+    result = or_zeros(added(wholes), model)
+    for values, starts, steps in slices:
         before = nodes.view(result, values.shape, tuple(zip(starts, range(len(starts)), steps, strict=True)))
         result = nodes.update(result, nodes.elementwise("add", before, values), starts, steps)
     for part in parts:
         if isinstance(part, Scattered):
             result = nodes.scatter(widened(result), widened(part.values), part.indices, part.value_axes, "sum")
     return nodes.cast(result, model.dtype)
+
+
+def _patches_series(model: Node, wholes: Sequence[Node], slices: Sequence[Placed]) -> bool:
+    """Whether the slices are a small change to one of a series of updates, which then stays in place."""
+    if len(wholes) != 1 or not {model.op, wholes[0].op} <= {"update", "scatter"}:
+        return False
+    return _SMALL * sum(typical(math.prod(part.values.shape)) for part in slices) <= typical(math.prod(model.shape))
 
 
 def _merged(slices: Sequence[Placed]) -> list[Placed]:

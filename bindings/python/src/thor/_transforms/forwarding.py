@@ -7,6 +7,7 @@ whole array for each row. After this only the last version is read, and both pas
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -27,25 +28,35 @@ class _Series:
 
     def __init__(self, updates: list[Node]) -> None:
         self.updates = updates
-        self.lows = np.array([update.attributes[0] for update in updates])
-        self.highs = self.lows + np.array([update.operands[1].shape for update in updates])
+        self._lows = [update.attributes[0] for update in updates]
+        self._highs = [tuple(map(operator.add, each.attributes[0], each.operands[1].shape)) for each in updates]
+        self._bounds = np.array([self._lows, self._highs]).transpose(2, 0, 1).copy()  # By axis, to be searched quickly.
 
     def read(self, last: int, low: Shape, high: Shape, copies: dict[Node, Node]) -> Node | None:
         """The box from `low` to `high` of what update number `last` gives."""
-        lows, highs = self.lows[: last + 1], self.highs[: last + 1]
-        covering = np.flatnonzero(((lows <= low) & (highs >= high)).all(axis=1))
-        first = int(covering[-1]) if len(covering) else 0
-        meeting = first + np.flatnonzero((np.maximum(lows, low) < np.minimum(highs, high)).all(axis=1)[first:])
-        if len(meeting) > _MOST_PIECES:
+        visible = self._visible(last, low, high)
+        if len(visible) > _MOST_PIECES:
             return None
         base = self.updates[0].operands[0]
         box = _box(copies.get(base, base), low, high)
-        for number in meeting:
-            values = self.updates[number].operands[1]
-            start, stop = np.maximum(lows[number], low), np.minimum(highs[number], high)
-            piece = _box(copies.get(values, values), (start - lows[number]).tolist(), (stop - lows[number]).tolist())
-            box = nodes.update(box, piece, tuple((start - low).tolist()), (1,) * len(low))
+        for number in reversed(visible):
+            values, origin = self.updates[number].operands[1], self._lows[number]
+            start, stop = tuple(map(max, origin, low)), tuple(map(min, self._highs[number], high))
+            piece = _box(copies.get(values, values), _minus(start, origin), _minus(stop, origin))
+            box = nodes.update(box, piece, _minus(start, low), (1,) * len(low))
         return box
+
+    def _visible(self, last: int, low: Shape, high: Shape) -> list[int]:
+        """The updates that meet the box, from `last` back to one that covers it. It stops once there are too many."""
+        meets = True
+        for (lows, highs), start, stop in zip(self._bounds[..., : last + 1], low, high, strict=True):
+            meets = meets & (lows < stop) & (highs > start)
+        visible = []
+        for number in np.flatnonzero(meets)[::-1][: _MOST_PIECES + 1].tolist():
+            visible.append(number)
+            if min(_minus(low, self._lows[number]) + _minus(self._highs[number], high)) >= 0:
+                break
+        return visible
 
 
 def forward_stores(outputs: Sequence[Node], start: int, inputs: Collection[Node] = ()) -> list[Node]:
@@ -87,7 +98,7 @@ def _forwarded(view: Node, series: _Series, last: int, copies: dict[Node, Node])
         for offset, axis, step in view.attributes
     ]
     low, high = tuple(map(min, ends)), tuple(max(pair) + 1 for pair in ends)
-    if _SMALL * math.prod(map(int.__sub__, high, low)) > math.prod(view.operands[0].shape):
+    if _SMALL * math.prod(_minus(high, low)) > math.prod(view.operands[0].shape):
         return None
     box = series.read(last, low, high, copies)
     moved = tuple(
@@ -97,9 +108,11 @@ def _forwarded(view: Node, series: _Series, last: int, copies: dict[Node, Node])
 
 
 def _box(node: Node, low: Sequence[int], high: Sequence[int]) -> Node:
-    return nodes.view(
-        node, tuple(map(int.__sub__, high, low)), tuple((start, axis, 1) for axis, start in enumerate(low))
-    )
+    return nodes.view(node, _minus(high, low), tuple((start, axis, 1) for axis, start in enumerate(low)))
+
+
+def _minus(first: Sequence[int], second: Sequence[int]) -> Shape:
+    return tuple(map(operator.sub, first, second))
 
 
 def _is_concrete(*groups: Sequence[int]) -> bool:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Sequence
 
 from thor._dtypes import INT64
+from thor._graph import marks
 from thor._graph import node as nodes
 from thor._graph.node import INDEXED, Node, constant_like
 from thor._graph.term import Term, where
@@ -57,10 +60,13 @@ class _Scatter:
     def add(self, base: Node, values: Node) -> Node:
         return nodes.cast(self.put(widened(base), widened(values), "sum"), base.dtype)
 
-    def is_last(self) -> Term:
-        """Whether each value is the one that stays, when values replace each other."""
-        numbers = nodes.reshape(nodes.iota(math.prod(self.values.shape)), self.values.shape)
-        return Term(self.take(self.put(nodes.constant(0, INT64, self.base.shape), numbers, None))).equals(Term(numbers))
+    def where_last(self, values: Node) -> Node:
+        """`values`, but zero for those that a later one replaces."""
+        if all(axis in self._axes or extent == 1 for axis, extent in enumerate(values.shape)):
+            return values  # No two can meet, and finding that out would cost a pass over the whole base.
+        numbers = nodes.reshape(nodes.iota(math.prod(values.shape)), values.shape)
+        last = self.take(self.put(nodes.constant(0, INT64, self.base.shape), numbers, None))
+        return where(Term(last).equals(Term(numbers)), Term(values), 0).node
 
     def weights(self) -> tuple[Term, Term]:
         """For the base and the values of a product, a maximum or a minimum."""
@@ -74,22 +80,32 @@ class _Scatter:
         return Term(ties[0]) / Term(count), Term(ties[1]) / Term(self.take(count))
 
     def _products_of_others(self, base: Term, values: Term) -> tuple[Term, Term]:
-        """It never divides by zero, and keeps a lone zero as a factor, for the sake of second derivatives."""
+        """It never divides by zero, and keeps as many zeros as factors as further derivatives could remove."""
         factors = [where(x.equals(0), 1, x) for x in (base, values)]
+        product = self.put(factors[0].node, factors[1].node, "prod")
         zeros = [where(x.equals(0), x, 0) for x in (base, values)]
-        counts = [Term(nodes.cast(x.equals(0).node, x.node.dtype)) for x in (base, values)]
-        totals = [
-            self.put(first.node, second.node, kind)
-            for (first, second), kind in ((factors, "prod"), (zeros, "sum"), (counts, "sum"))
-        ]
-        weights = []
-        for side, own in enumerate((totals, map(self.take, totals))):
-            product, zero, count = map(Term, own)
-            others = count - counts[side]
-            weights.append(
-                product / factors[side] * where(others.equals(0), 1, where(others.equals(1), zero - zeros[side], 0))
-            )
-        return weights[0], weights[1]
+        powers = [Term(nodes.cast(x.equals(0).node, x.node.dtype)) for x in (base, values)]
+        base_sums, value_sums = [], []  # Of the other zeros, to the power 0, 1, 2...
+        for _ in range(1 + max(1, marks.pending_differentiations())):
+            total = self.put(powers[0].node, powers[1].node, "sum")
+            base_sums.append(Term(total) - powers[0])
+            value_sums.append(Term(self.take(total)) - powers[1])
+            powers = [power * zero for power, zero in zip(powers, zeros, strict=True)]
+        return (
+            Term(product) / factors[0] * _product_from_powers(*base_sums),
+            Term(self.take(product)) / factors[1] * _product_from_powers(*value_sums),
+        )
+
+
+def _product_from_powers(count: Term, *sums: Term) -> Term:
+    """The product of `count` numbers, from the sums of their powers, by Newton's identities. Zero if there are more."""
+    products = [Term(constant_like(1, count.node))]
+    result = where(count.equals(0), products[0], 0)
+    for order in range(1, len(sums) + 1):
+        terms = [products[-1 - k] * sums[k] * ((-1) ** k / order) for k in range(order)]
+        products.append(functools.reduce(operator.add, terms))
+        result = where(count.equals(order), products[-1], result)
+    return result
 
 
 def _weighted(derivative: Node, weight: Term) -> Node:
@@ -112,7 +128,7 @@ def _reverse_scatter(node: Node, cotangent: Node, wanted: Sequence[bool]) -> lis
     if scatter.combine == "sum":
         return [cotangent, taken]
     if scatter.combine is None:
-        return [scatter.put(cotangent, constant_like(0, taken), None), where(scatter.is_last(), Term(taken), 0).node]
+        return [scatter.put(cotangent, constant_like(0, taken), None), scatter.where_last(taken)]
     return list(map(_weighted, (cotangent, taken), scatter.weights()))
 
 
