@@ -164,7 +164,7 @@ def measure(name: str, operations: int) -> Seconds:
 
 def main(names: Sequence[str] = tuple(PROGRAMS)) -> int:
     small, large = SIZES
-    print(f"Seconds to trace + plan + compile, with an empty cache. Linear growth is {large // small}×.\n")
+    print(f"Seconds to trace + plan + compile, with an empty cache. Linear growth is {large // small} times.\n")
     print(f"| Program | {small:,} operations | {large:,} operations | Growth |\n|---|---|---|---|")
     for name in names:
         with tempfile.TemporaryDirectory() as cache:
@@ -172,7 +172,7 @@ def main(names: Sequence[str] = tuple(PROGRAMS)) -> int:
                 in_new_process(measure, name, size, settings={"THOR_CACHE_DIR": f"{cache}/{size}"}) for size in SIZES
             ]
         cells = [" + ".join(f"{phase:.2f}" for phase in seconds) for seconds in times]
-        print(f"| `{name}` | {' | '.join(cells)} | {sum(times[1]) / sum(times[0]):.1f}× |", flush=True)
+        print(f"| `{name}` | {' | '.join(cells)} | {sum(times[1]) / sum(times[0]):.1f} |", flush=True)
     return 0
 
 

@@ -25,6 +25,12 @@ bool is_first_stage(const Node& node) { return node.op == Op::Reduce && node.as<
 
 bool changes_part(const Node& node) { return node.op == Op::Update || node.op == Op::Scatter; }
 
+/// A concatenation chooses between each piece and the next.
+int operations_in(const Node& node) {
+  if (node.op == Op::Concat) return static_cast<int>(node.operands.size()) - 1;
+  return node.op == Op::View ? 0 : 1;
+}
+
 class Planner {
  public:
   Planner(const Graph& graph, const CostModel& model)
@@ -177,7 +183,7 @@ class Planner {
     if (changes_part(node(id)) && is_writable(node(id).operands[0]))
       changed_by_.emplace(node(id).operands[0], demand.group);
     if (reader.members.empty() || reader.members.back() != id) reader.members.push_back(id);
-    reader.operations += node(id).op == Op::View ? 0 : 1;
+    reader.operations += operations_in(node(id));
     reader.loads += node(id).op == Op::Gather ? 2 : 0;  // Its check is as much code again.
     reader.reductions += node(id).op == Op::Reduce ? 1 : 0;
     const double each = reader.evaluations(demand, reader.enclosing_loops(demand));

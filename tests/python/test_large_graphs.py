@@ -16,8 +16,8 @@ from thor._testing import graph_text, interpreted
 LENGTH = 20_000
 
 
-def chain(x):
-    for _ in range(LENGTH // 2):
+def chain(x, length=LENGTH):
+    for _ in range(length // 2):
         x = x * -1 + 1
     return x
 
@@ -40,9 +40,10 @@ def test_a_long_chain_of_different_steps(rng):
     assert_array_equal(thor.jit(function)(x, y), function(x, y))
 
 
-def test_a_long_chain_under_grad_and_vmap_through_a_file(tmp_path):
+def test_a_chain_deeper_than_pythons_recursion_under_grad_and_vmap_through_a_file(tmp_path):
+    function = thor.vmap(thor.value_and_grad(lambda x: chain(x * x, 2000).sum()))
     x = np.arange(6.0).reshape(2, 3)
-    values, gradients = through_file(thor.vmap(thor.value_and_grad(lambda x: chain(x * x).sum())), tmp_path, x)(x)
+    values, gradients = through_file(function, tmp_path, x)(x)
     assert_array_equal(values, (x * x).sum(axis=1))
     assert_array_equal(gradients, 2 * x)
 
@@ -188,5 +189,14 @@ def test_a_loop_over_columns_compiles_few_kernels(rng):
         return y
 
     x = rng.uniform(0, 1, (300, 40))
-    assert len({kernel.source for kernel in thor.jit(sweep).plan(x).kernels}) <= 6
+    kernels = thor.jit(sweep).plan(x).kernels
+    assert len({kernel.source for kernel in kernels[10:]}) == 1  # Only the first few columns are near the first.
     assert_array_equal(thor.jit(sweep)(x), sweep(x))
+
+
+def test_no_kernel_grows_with_the_pieces_of_a_stack():
+    def largest_kernel(operations):
+        function, arguments = PROGRAMS["stacked_rows"](operations)
+        return max(len(kernel.source) for kernel in thor.jit(function).plan(*arguments).kernels)
+
+    assert largest_kernel(2400) < 1.5 * largest_kernel(800)

@@ -28,7 +28,7 @@ def leaves(nest: Any) -> Iterator[Any]:
 
 
 def check_size(nests: Iterable[Any], subject: str) -> None:
-    """Refuses what would take a walk too deep or too long, as a list that holds another twice, many times over, does."""
+    """Refuses what would take a walk too deep or too long. A list that holds another twice doubles the walk."""
     level, items = list(nests), 0
     for _ in range(DEEPEST_NEST + 1):
         containers = [nest for nest in level if isinstance(nest, (tuple, list, dict))]
