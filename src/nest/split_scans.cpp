@@ -151,8 +151,9 @@ Memory Workspace::add(int64_t bytes) {
 }
 
 void Workspace::bind(std::vector<Argument>& arguments) const {
+  // Other negative ids are the caller's, such as a product's turned operand.
   for (Argument& argument : arguments)
-    if (argument.kind == Argument::Kind::Buffer && argument.value < 0)
+    if (argument.kind == Argument::Kind::Buffer && argument.value < 0 && -argument.value <= std::ssize(offsets_))
       argument = {Argument::Kind::Workspace, offsets_.at(-1 - argument.value)};
 }
 
