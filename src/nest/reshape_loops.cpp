@@ -2,6 +2,7 @@
 #include <optional>
 #include <utility>
 
+#include "nest/reads.h"
 #include "nest/rewriter.h"
 #include "nest/transforms.h"
 
@@ -16,14 +17,6 @@ LoopSet ordered_loops(const Nest& nest) {
     if (expr.kind == ExprKind::Scan || (expr.kind == ExprKind::Reduce && finds_position(expr.reduction)))
       loops |= only(expr.range.loop);
   }
-  return loops;
-}
-
-LoopSet limited_loops(const Nest& nest) {
-  LoopSet loops = 0;
-  const auto note = [&](const Range& range) { loops |= range.limit ? only(range.loop) : 0; };
-  for (ExprId id = 0; id < nest.exprs.size(); ++id) note(nest.exprs[id].range);
-  for (const Store& store : nest.stores) std::ranges::for_each(store.loops, note);
   return loops;
 }
 
