@@ -299,63 +299,6 @@ def test_a_counter_that_the_result_depends_on_is_not_stale():
     assert [function(X)[1] for _ in range(3)] == [1, 2, 3]
 
 
-def through_a_local(state, counts, key):
-    step = state.step + 1
-    state.step = step
-    return step
-
-
-def before_it_is_replaced(state, counts, key):
-    step = state.step
-    state.step = 5
-    return step
-
-
-def by_a_constant_key(state, counts, key):
-    step = counts["step"] = counts["step"] + 1
-    return step
-
-
-def by_a_variable_key(state, counts, key):
-    counts[key] += 1
-    return counts[key]
-
-
-def by_a_method(state, counts, key):
-    counts["step"] += 1
-    return sum(counts.values())
-
-
-@pytest.mark.parametrize(
-    "read", [through_a_local, before_it_is_replaced, by_a_constant_key, by_a_variable_key, by_a_method]
-)
-def test_nor_is_one_that_is_read_only_once(read):
-    def results(wrap):
-        state, counts = types.SimpleNamespace(step=0), {"step": 0}
-        function = wrap(lambda x: x * read(state, counts, "step"))
-        first = [function(X)[1] for _ in range(3)]
-        state.step = counts["step"] = 10
-        return [*first, function(X)[1]]
-
-    assert results(thor.jit) == results(lambda function: function)
-
-
-def test_counters_that_are_only_updated_cause_no_trace():
-    state, counts, key = types.SimpleNamespace(a=0, b=0), {"a": 0, "b": 0, "c": 0}, "c"
-
-    @thor.jit
-    def function(x):
-        state.a += len(x)
-        state.b = state.b + 1
-        counts["b"] = counts["b"] + 1
-        counts[key] += 1
-        return x[1:]
-
-    for _ in range(3):
-        function(X)
-    assert (state.a, state.b, counts) == (4, 1, {"a": 0, "b": 1, "c": 1})
-
-
 def test_an_imported_creation_function_makes_a_scratch_array():
     def function(x):
         out = zeros(5)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
-from types import MappingProxyType, MethodType
+from types import BuiltinMethodType, MappingProxyType, MethodType
 from typing import Any, NamedTuple
 
 from thor import _nest
@@ -20,7 +20,7 @@ from thor._tracing.randomness import RandomWatch
 from thor._tracing.reach import Place, Reach, is_atom, is_swapped
 from thor._tracing.trace import Trace, is_array
 
-_IMMUTABLE_HOLDERS = (tuple, functools.partial, MappingProxyType, MethodType)
+_IMMUTABLE_HOLDERS = (tuple, functools.partial, MappingProxyType, MethodType, BuiltinMethodType)
 
 
 class Guard(NamedTuple):
@@ -177,5 +177,7 @@ def _with_part(holder: Any, key: Any, part: Any) -> Any:
         return MappingProxyType({**holder, key: part})
     if isinstance(holder, MethodType):
         return MethodType(*(part if name == key else getattr(holder, name) for name in ("__func__", "__self__")))
+    if isinstance(holder, BuiltinMethodType):
+        return lambda *args, **named: getattr(part, holder.__name__)(*args, **named)
     function, args, keywords = (part if name == key else getattr(holder, name) for name in ("func", "args", "keywords"))
     return lambda *more, **named: function(*args, *more, **{**keywords, **named})

@@ -15,7 +15,7 @@ import enum
 import functools
 import sys
 from collections.abc import Iterable, Mapping
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -32,7 +32,7 @@ from thor._tracing.user_code import is_user_code, is_user_module
 
 _ATOMS = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, range, slice, enum.Enum, frozenset)
 _SEQUENCES = (tuple, list, collections.deque)
-_COLLECTIONS = (*_SEQUENCES, set, bytearray, array.array)
+_COLLECTIONS = (*_SEQUENCES, set, bytearray, array.array, np.void)
 _ONLY_STORE = frozenset({"append", "appendleft", "extend", "add", "update", "clear", "insert"})
 #: A use of an instance may call any special method but these.
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "__init_subclass__")
@@ -66,7 +66,7 @@ class Place:
 
 
 def is_atom(value: Any) -> bool:
-    return value is MISSING or issubclass(type(value), _ATOMS)
+    return value is MISSING or (issubclass(type(value), _ATOMS) and type(value) is not np.void)  # A record can change.
 
 
 def is_swapped(value: Any) -> bool:
@@ -210,6 +210,10 @@ class Reach:
             keys, place.contents = range(len(value)), len(value)
         for key in keys:
             self._follow(self._child(place, Fetch.item, key), ())
+        if isinstance(value, (Mapping, set)):
+            for member in value:
+                if not is_atom(member) and not isinstance(member, type):
+                    self._root(member, rebindable=False)
 
     def _follow_attributes(self, place: Place, names: set[str]) -> None:
         for name, chains in self.reads.attributes.items():
@@ -281,8 +285,17 @@ def _parts_of_callable(value: Any) -> tuple[str, ...]:
     """The attributes through which calling `value` reaches other code and data."""
     if isinstance(value, MethodType):
         return "__func__", "__self__"
-    if isinstance(value, functools.partial):
+    if isinstance(value, BuiltinMethodType):
+        is_data = isinstance(value.__self__, (np.ndarray, Mapping, *_COLLECTIONS))
+        return ("__self__",) if is_data and value.__name__ not in _ONLY_STORE else ()
+    if isinstance(value, (functools.partial, functools.partialmethod)):
         return "func", "args", "keywords"
+    if isinstance(value, np.vectorize):
+        return ("pyfunc",)
+    if isinstance(value, functools.singledispatchmethod):
+        return ("dispatcher",)
+    if isinstance(value, FunctionType) and {"registry", "dispatch", "__wrapped__"} <= vars(value).keys():
+        return ("registry",)  # As `functools.singledispatch` makes.
     if isinstance(value, property):
         return ("fget",)
     if isinstance(value, (staticmethod, classmethod)):
