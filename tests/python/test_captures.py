@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import random
 import threading
 import types
 import warnings
@@ -354,6 +355,7 @@ def test_captures_are_restored_after_an_error():
 
 
 GENERATOR = np.random.default_rng(0)
+SYSTEM = random.SystemRandom()
 NORMAL = np.random.default_rng(1).normal
 
 
@@ -364,6 +366,9 @@ NORMAL = np.random.default_rng(1).normal
         lambda: GENERATOR.random(4),
         lambda: NORMAL(size=4),
         lambda: np.random.default_rng().random(4),
+        lambda: random.random(),
+        lambda: random.gauss(0, 1) + random.randrange(2**30),
+        lambda: SYSTEM.random(),
     ],
 )
 def test_random_draws_are_fresh_on_every_call_with_one_warning(draw):

@@ -68,6 +68,8 @@ VIEWS = cases(
     "x.flat[::2], x.flat[i], x.flat[k], len(x.flat), list(v.flat)",
     "z.flat[::5] += v[0]; z.T.flat[1:8] = w; z",
     "z.flat = v; z",
+    "x.flat == x[0, 1], x.flat != z.flat, x.T.flat < 0, x.flat >= x.ravel()[::-1]",
+    "np.sum(x, keepdims=np._NoValue, where=np._NoValue), np.max(x, 0, initial=np._NoValue)",
     "[element * i + j for (i, j), element in np.ndenumerate(a[:2, :3])]",
     "np.packbits(x), np.packbits(x, 0, bitorder='little')",
     "np.unpackbits(x), np.unpackbits(a, 0, count=5, bitorder='little')",

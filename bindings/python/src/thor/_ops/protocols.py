@@ -15,6 +15,9 @@ from thor._array.tensor import Tensor
 from thor._errors import UnsupportedError, unsupported
 from thor._ops.constants import are_constants, on_constants
 
+#: The default of such options as `keepdims`, which wrappers of NumPy's functions pass on.
+_NOT_GIVEN = vars(np)["_NoValue"]
+
 
 @functools.lru_cache(maxsize=1024)
 def _operand_names(function: Any) -> tuple[str, ...]:
@@ -30,6 +33,7 @@ def _operand_names(function: Any) -> tuple[str, ...]:
 
 def _call(original: Any, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Thor's functions take their operands by position, since the array API has other names for them than NumPy."""
+    kwargs = {key: value for key, value in kwargs.items() if value is not _NOT_GIVEN}
     names = _operand_names(original)[len(args) :] if kwargs else ()
     named = list(itertools.takewhile(kwargs.__contains__, names))
     return function(*args, *map(kwargs.get, named), **{key: kwargs[key] for key in kwargs if key not in named})

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,10 @@ def _as_strided(x: Any, shape: Any = None, strides: Any = None, subok: bool = Fa
     return ordered.reshape(-1)._windows(shape, Windows([start], [dict(enumerate(steps))]))
 
 
+def _compared(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return entry_point(lambda flat, other: compare(flat.copy(), other.copy() if type(other) is type(flat) else other))
+
+
 @implements(np.flatiter)
 class _Flat:
     """`x.flat`."""
@@ -92,6 +97,10 @@ class _Flat:
 
     def copy(self) -> Any:
         return self.base.flatten()
+
+    __eq__, __ne__ = _compared(operator.eq), _compared(operator.ne)
+    __lt__, __le__ = _compared(operator.lt), _compared(operator.le)
+    __gt__, __ge__ = _compared(operator.gt), _compared(operator.ge)
 
     @entry_point
     def __getitem__(self, key: Any) -> Any:

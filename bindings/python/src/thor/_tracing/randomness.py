@@ -15,20 +15,20 @@ from thor._tracing.swaps import Swaps
 
 
 class RandomWatch:
-    """Watches NumPy's global generator, those among `captured`, and any that is seeded from the system."""
+    """Watches NumPy's global generator, those among `captured` (Python's too), and any that is seeded from the system."""
 
     def __init__(self, captured: Iterable[Any], is_mentioned: bool) -> None:
         if is_mentioned:  # NumPy would import it on first use, which is too late.
             importlib.import_module("numpy.random")
-        self._generators: list[Any] = []
+        kinds: list[type] = [sys.modules["random"].Random] if "random" in sys.modules else []
         if "numpy.random" in sys.modules:
-            kinds = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, np.random.SeedSequence)
-            owners = (_bound_to(value) for value in (np.random.random, *captured))
-            self._generators = [owner for owner in owners if issubclass(type(owner), kinds)]
+            kinds += [np.random.Generator, np.random.RandomState, np.random.BitGenerator, np.random.SeedSequence]
+            captured = (np.random.random, *captured)
+        self._generators = [owner for owner in map(_bound_to, captured) if issubclass(type(owner), tuple(kinds))]
         self._states = [_state(generator) for generator in self._generators]
 
     def start(self, swaps: Swaps) -> None:
-        if self._generators:
+        if "numpy.random" in sys.modules:
             swaps.item(vars(sys.modules["numpy.random.bit_generator"]), "randbits", _system_entropy)
 
     def has_drawn(self) -> bool:
@@ -48,6 +48,9 @@ def _system_entropy(bits: int) -> int:
 
 
 def _state(generator: Any) -> list[Any]:
+    if isinstance(generator, sys.modules["random"].Random):  # NumPy's module imports Python's.
+        # The system's generator has no state, so nothing shows that it was left alone.
+        return [object() if isinstance(generator, sys.modules["random"].SystemRandom) else generator.getstate()]
     if isinstance(generator, np.random.RandomState):
         state: Any = generator.get_state(legacy=False)
     else:

@@ -6,11 +6,13 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Sequence
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
 
 from thor import _nest
+from thor._array import holders
 from thor._array import operands as convert
 from thor._array.stand_in import resolve
 from thor._array.storage import Storage
@@ -76,14 +78,17 @@ class Results:
         if isinstance(value, np.ndarray):  # A constant, of which each call gets its own copy.
             copy = Recipe(Kind.apply, np.copy, children=[Recipe(Kind.constant, value.copy(order="K"))])
             return self._wrapped(copy)
-        attributes = _attributes(value)
-        if dataclasses.is_dataclass(value) and not isinstance(value, type) and convert.holds_symbolic(attributes):
-            return Recipe(Kind.apply, functools.partial(_make_object, type(value)), children=[self._recipe(attributes)])
-        if any(type(leaf) is Tensor and leaf._read().varying for leaf in _nest.leaves(attributes)):
+        is_traced = holders.holds_traced(value)
+        if holders.is_record(value) and (is_traced or convert.holds_symbolic(holders.attributes(value))):
+            attributes = self._recipe(holders.attributes(value))
+            return Recipe(Kind.apply, functools.partial(_make_object, type(value)), children=[attributes])
+        if is_traced:
             raise TracingError(
-                f"jit: cannot return a {type(value).__name__} that holds traced arrays. "
+                f"jit: cannot return a {type(value).__name__} that holds traced arrays or floats. "
                 "Return them in a tuple, list, dict or dataclass."
             )
+        if isinstance(value, (GeneratorType, map, zip, filter, enumerate)):
+            raise TracingError(f"jit: cannot return a {type(value).__name__}, which runs later. Make a list of it.")
         return Recipe(Kind.constant, value)
 
     def _container(self, container: Any) -> Recipe:
@@ -160,12 +165,6 @@ def _replay(steps: list[Any], writeable: bool, tensor: Tensor) -> Tensor:
         tensor = tensor._derive(shape, step, strides, start + offset)
     tensor._writeable = writeable
     return tensor
-
-
-def _attributes(value: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return dict(getattr(value, "__dict__", {}))
 
 
 def _make_object(kind: type, attributes: dict[str, Any]) -> Any:

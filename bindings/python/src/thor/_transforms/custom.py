@@ -28,6 +28,11 @@ from thor._transforms.terms import added, literal, or_zeros
 @entry_point
 def stop_gradient(x: Any) -> Any:
     """`x`, an array or a nest of them, as a constant to every differentiation."""
+    nests.refuse_objects(x, "stop_gradient")
+    return _held_constant(x)
+
+
+def _held_constant(x: Any) -> Any:
     flat = Flat(x, "stop_gradient", lambda leaf: type(leaf) is Tensor)
     return nests.fill(flat.template, map(marks.stop_gradient, flat.nodes))
 
@@ -90,7 +95,7 @@ class custom_vjp:
     def _call_with_rules(self, args: Sequence[Any]) -> Any:
         if self._forward is None or self._backward is None:
             raise TypeError("custom_vjp: the function has no rules to be differentiated with. Call its defvjp first.")
-        static = {position: stop_gradient(args[position]) for position in self._static}
+        static = {position: _held_constant(args[position]) for position in self._static}
         dynamic = tuple(x for position, x in enumerate(args) if position not in static)
         primals = Flat(dynamic, "custom_vjp", lambda leaf: type(leaf) is Tensor and leaf._read().varying)
         variables = list(map(marks.variable, primals.nodes))
@@ -98,6 +103,7 @@ class custom_vjp:
         returned = self._forward(*(static[k] if k in static else next(marked) for k in range(len(args))))
         if not (isinstance(returned, (tuple, list)) and len(returned) == 2):
             raise TypeError(f"custom_vjp: fwd must return (result, residuals), not {nests.outline(returned)}.")
+        nests.refuse_objects(returned[0], "custom_vjp")
         output = Flat(returned[0], "custom_vjp")
 
         start = next(nodes.serials)

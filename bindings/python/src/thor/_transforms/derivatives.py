@@ -34,6 +34,7 @@ class _Run:
         if has_aux and not (isinstance(returned, (tuple, list)) and len(returned) == 2):
             raise TypeError(f"{name}: with has_aux the function must return a pair, not {nests.outline(returned)}.")
         output, aux = returned if has_aux else (returned, None)
+        nests.refuse_objects(output, name)
         self.output = Flat(output, name)
         self._aux = Flat(aux, name, lambda leaf: type(leaf) is Tensor)
         self._has_aux = has_aux

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from thor import _nest
+from thor._array import holders
 from thor._array import operands as convert
 from thor._array.stand_in import resolve
 from thor._array.tensor import Tensor
@@ -29,6 +30,19 @@ def is_numeric(leaf: Any) -> bool:
 def is_inexact(leaf: Any) -> bool:
     """Whether it has a derivative."""
     return is_numeric(leaf) and not isinstance(leaf, int) and is_float(convert.as_tensor(leaf, "grad").dtype)
+
+
+def refuse_objects(nest: Any, operation: str) -> None:
+    """A transformation sees only the leaves of a nest, and would pass over the arrays inside one."""
+    for leaf in _nest.leaves(nest):
+        if not is_numeric(leaf) and holders.holds_traced(leaf):
+            raise _hidden_arrays(leaf, operation)
+
+
+def _hidden_arrays(holder: Any, operation: str) -> TypeError:
+    return TypeError(
+        f"{operation}: does not look for arrays inside a {describe(holder)}. Use a tuple, named tuple, list or dict."
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,6 +94,8 @@ def read_derivatives(template: Any, given: Any, operation: str, are_cotangents: 
     found: list[Node | None] = []
     for slot, value in paired(template, given, f"{operation}: {name}s must be nested as the values that they are for"):
         if type(slot) is not Slot:
+            if not is_numeric(slot) and not is_numeric(value) and list(holders.arrays_in(value)):
+                raise _hidden_arrays(value, operation)
             continue
         if value is None or not is_float(slot.dtype):
             found += [None] * (1 + is_complex(slot.dtype))

@@ -79,6 +79,7 @@ def _vmap(function: Callable[..., Any], args: Any, kwargs: Any, in_axes: Any, ou
     args, kwargs = _nest.refilled((args, kwargs), examples)
     returned = function(*args, **kwargs)
 
+    nests.refuse_objects(returned, "vmap")
     results = list(_with_axes(returned, out_axes, "out_axes"))
     arrays = [convert.as_tensor(leaf, "vmap")._read() for leaf, _ in results if nests.is_numeric(leaf)]
     written = [own for own in mapped if own.is_written]
