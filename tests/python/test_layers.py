@@ -27,6 +27,8 @@ PYTHON_LAYERS = [
     {"_thor", "_build"},
     {"_bytecode", "_dtypes", "_errors", "_nest"},
     {"_array/context", "_array/dispatch", "_host", "_host_dlpack", "_pickling", "_streams"},
+    {"_tracing/user_code"},
+    {"_origins"},
     {"_graph", "_backends", "_standard"},
     {"_exchange", "_info", "_spec"},
     {"_array"},
@@ -37,6 +39,7 @@ PYTHON_LAYERS = [
     {"_control", "_export", "_testing", "_transforms"},
     {"_dask", "_torch", "_torch_calls", "physical"},
     {"__init__"},
+    {"_inspect"},
     {"_commands"},
     {"__main__"},
 ]
