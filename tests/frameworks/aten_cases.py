@@ -76,6 +76,7 @@ VALUES = {
         {_each("torch.{}(i, m)", "logical_and logical_or logical_xor")}
         {_each("i {0} x.round(); i {0} 2.5", "== != < <= > >=")}; h == h.flatten()[0].double() + 1e-5
         torch.where(m, x, i); torch.where(m, 1.5, h); x.masked_fill(m, -math.inf); x.masked_fill(m, s)
+        x.masked_fill(m, s.long()); x.masked_fill(m, s.half())
     """,
     "lists": f"""
         {_each("torch._foreach_{}([u])", f"{_ANYWHERE} {_IN_UNIT}")}

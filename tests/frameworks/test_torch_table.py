@@ -93,13 +93,22 @@ def attention_kernels_of_cuda():
     def kernels(query, key, value, bias):
         return [
             aten._scaled_dot_product_flash_attention(query, key, value, 0.0, True)[0],
+            aten._scaled_dot_product_flash_attention(query[:, :, :6], key, value, 0.0, True)[0],
+            aten._scaled_dot_product_flash_attention(query, key[:, :, :6], value[:, :, :6], 0.0, True)[0],
             aten._scaled_dot_product_efficient_attention(query, key, value, bias, True, scale=0.5)[0],
             aten._scaled_dot_product_cudnn_attention(query, key, value, bias.detach(), True)[0],
         ]
 
     def formulas(query, key, value, bias):
         attend = functools.partial(functional.scaled_dot_product_attention, query, key, value)
-        return [attend(is_causal=True), attend(bias, scale=0.5), attend(bias.detach())]
+        # With unequal lengths, flash attention's triangle ends at the last query and the last key.
+        uneven = [
+            functional.scaled_dot_product_attention(
+                query[:, :, :n], key[:, :, :m], value[:, :, :m], torch.ones(n, m, dtype=torch.bool).tril(m - n)
+            )
+            for n, m in ((6, 16), (16, 6))
+        ]
+        return [attend(is_causal=True), *uneven, attend(bias, scale=0.5), attend(bias.detach())]
 
     torch.manual_seed(0)
     inputs = [torch.randn(2, 2, 16, width, requires_grad=True) for width in (8, 8, 8, 16)]

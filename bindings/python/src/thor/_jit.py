@@ -186,7 +186,7 @@ class Tracer:
         """Why the function is traced too often, if it is."""
         if recording.trace.is_random:
             return (
-                "draws from NumPy's random generators, so it is traced again on every call. "
+                "draws from a random generator, so it is traced again on every call. "
                 "Draw the numbers outside and pass them in."
             )
         self._traces += recording.is_trace

@@ -37,7 +37,7 @@ def capture(tracer: Tracer, name: str, args: Sequence[Any], data: Data) -> dict[
         recording.run(None)
         if recording.trace.is_random:
             raise TracingError(
-                f"export: {name} draws from NumPy's random generators, which a file cannot do. "
+                f"export: {name} draws from a random generator, which a file cannot do. "
                 "Pass the numbers in, or use thor.random."
             )
         return {"thor": _thor.version, "name": name, "fast_math": tracer.fast_math, **recording.encode(data)}

@@ -134,7 +134,7 @@ def _outline(tracer: Tracer, specs: list[Spec]) -> _Operator:
     with _disable_current_modes(), outline:
         outline.run(None)
         if outline.written or outline.trace.is_random:
-            raise NotImplementedError("thor.jit: the function writes in place, or draws from NumPy's generators.")
+            raise NotImplementedError("thor.jit: the function writes in place, or draws from a random generator.")
         if any(_exchange.needs_gradient(argument.origin) for argument in outline.trace.arguments):
             raise NotImplementedError("thor.jit: the function captures a tensor that requires a gradient.")
     return _Operator(tracer.wrap(), outline.result_types, specs)

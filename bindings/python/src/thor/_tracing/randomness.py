@@ -15,7 +15,7 @@ from thor._tracing.swaps import Swaps
 
 
 class RandomWatch:
-    """Watches NumPy's global generator, those among `captured` (Python's too), and any that is seeded from the system."""
+    """Watches NumPy's global generator, NumPy's and Python's among `captured`, and any that the system seeds."""
 
     def __init__(self, captured: Iterable[Any], is_mentioned: bool) -> None:
         if is_mentioned:  # NumPy would import it on first use, which is too late.

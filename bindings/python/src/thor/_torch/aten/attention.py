@@ -1,4 +1,4 @@
-"""Scaled dot-product attention. PyTorch has an operation for each of its kernels, and all have one meaning."""
+"""Scaled dot-product attention. PyTorch has an operation for each of its kernels, and all compute one formula."""
 
 from __future__ import annotations
 
@@ -112,9 +112,18 @@ def _cpu(call: Call, query: Value, key: Value, value: Value, _: float, is_causal
     return _forward(call, query, key, value, bias, is_causal, scale)
 
 
+def _flash_mask(query: Value, key: Value, is_causal: bool) -> tuple[Value | None, bool]:
+    """The bias and the flag for CUDA's flash kernel, which alone lines up the last query with the last key."""
+    queries, keys = query.shape[2], key.shape[2]
+    if not is_causal or queries == keys:
+        return None, is_causal
+    visible = iota(queries).unsqueeze(1) + (keys - queries) >= iota(keys)
+    return where(visible, full(0, query.dtype), -math.inf), False
+
+
 @without_dropout(_PREFIX + "flash_attention")
 def _flash(call: Call, query: Value, key: Value, value: Value, _: float, is_causal: bool, *options: Any) -> Any:
-    return _forward(call, query, key, value, None, is_causal, options[-1])
+    return _forward(call, query, key, value, *_flash_mask(query, key, is_causal), options[-1])
 
 
 @without_dropout(f"{_PREFIX}efficient_attention {_PREFIX}cudnn_attention")
@@ -131,7 +140,9 @@ def _cpu_backward(call: Call, gradient: Value, *arguments: Any) -> Any:
 @without_dropout(_PREFIX + "flash_attention_backward")
 def _flash_backward(call: Call, gradient: Value, *arguments: Any) -> Any:
     query, key, value, result, logarithm, *_, is_causal, _, _, scale = arguments
-    return _Attention(query, key, value, None, is_causal, scale).backward(gradient, result, logarithm)
+    return _Attention(query, key, value, *_flash_mask(query, key, is_causal), scale).backward(
+        gradient, result, logarithm
+    )
 
 
 @without_dropout(_PREFIX + "efficient_attention_backward")

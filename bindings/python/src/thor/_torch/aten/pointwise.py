@@ -161,7 +161,7 @@ def _where(call: Call, condition: Value, chosen: Operand, otherwise: Operand) ->
 
 @translates(_overloads("masked_fill"))
 def _masked_fill(call: Call, x: Value, mask: Value, fill: Operand) -> Value:
-    return where(mask, fill, x)
+    return where(mask, as_value(fill, x.dtype), x)
 
 
 def _test(name: str, otherwise: Formula) -> Formula:
