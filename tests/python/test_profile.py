@@ -117,18 +117,34 @@ def test_misuse_is_explained():
         pass
 
 
-def test_the_limits_are_the_work_done_over_its_time(device, monkeypatch):
-    """Every run is said to take a second, so the figures are the bytes and operations that Thor counts for it."""
+@pytest.fixture
+def measured(monkeypatch):
+    """Every run is said to take a second. Gives the kernels of the last."""
 
     def one_second(run, _):
         with thor.profile() as profile:
             run()
-        profiles.append(profile)
+        kernels[:] = profile.kernels
         return 1.0
 
-    profiles = []
+    kernels = []
     monkeypatch.setattr(machine, "_best_seconds", one_second)
+    return kernels
+
+
+def test_the_bandwidth_counts_the_bytes_that_a_kernel_does(device, measured, monkeypatch):
     monkeypatch.setattr(machine, "_COPIED_BYTES", 1 << 20)
-    assert machine.copy_bandwidth.__wrapped__(device) == sum(row.bytes_moved for row in profiles[-1].kernels)
-    peak = machine.peak_flops.__wrapped__("float32", device)
-    assert peak == pytest.approx(sum(row.flops for row in profiles[-1].kernels), rel=0.05)
+    assert machine.copy_bandwidth.__wrapped__(device) == sum(row.bytes_moved for row in measured)
+
+
+@pytest.mark.cuda
+def test_a_gpus_peak_counts_the_operations_that_a_kernel_does(measured):
+    peak = machine.peak_flops.__wrapped__("float32", "cuda")
+    assert peak == pytest.approx(sum(row.flops for row in measured), rel=0.05)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_cpus_peak_counts_the_multiply_adds_that_ran(dtype, monkeypatch):
+    monkeypatch.setattr(machine, "_TRIPS", 1000)
+    monkeypatch.setattr(machine, "_best_seconds", lambda run, _: 2 * sum(run()))  # A second for each operation.
+    assert machine.peak_flops.__wrapped__(dtype) == 1

@@ -19,7 +19,9 @@ _COPIED_BYTES = 256 << 20
 _REPEATS = 5
 #: A run this long hides the cost of starting it, so its work need not grow further.
 _LONG_ENOUGH_SECONDS = 0.02
-#: Independent chains of multiply-adds hide each other's latency.
+#: Of the CPU's loop of multiply-adds: some tens of milliseconds.
+_TRIPS = 1 << 22
+#: The multiply-adds of each of a GPU's threads.
 _CHAINS, _LINKS = 4, 28
 
 
@@ -51,13 +53,23 @@ def peak_flops(dtype: str = "float32", device: str = "cpu") -> float:
 
     For a narrow float it is float32's, or that of a GPU's matrix products if they are faster.
     """
-    if dtype in ("float32", "float64"):
+    is_narrow = dtype not in ("float32", "float64")
+    if device == "cpu":
+        return peak_flops("float32", device) if is_narrow else _cpu_peak(dtype)
+    if not is_narrow:
         chains = thor.jit(_multiply_adds, fast_math=True)
         return _best_rate(chains, lambda n: (n,), dtype, device, lambda n: 2 * _CHAINS * _LINKS * n, 1 << 23)
-    if device == "cpu":
-        return peak_flops("float32", device)
     products = _best_rate(thor.jit(lambda a: a @ a), lambda n: (n, n), dtype, device, lambda n: 2 * n**3, 8192)
     return max(products, peak_flops("float32", device))
+
+
+def _cpu_peak(dtype: str) -> float:
+    from thor._inspect.peak_loop import PeakLoop  # It imports llvmlite's Python, which is slow.
+
+    loop, cores = PeakLoop(dtype, _thor.find_device("cpu").target), len(os.sched_getaffinity(0))
+    with ThreadPoolExecutor(cores) as threads:
+        seconds = _best_seconds(lambda: list(threads.map(loop.run, [_TRIPS] * cores)), "cpu")
+    return cores * _TRIPS * loop.flops_per_trip / seconds
 
 
 def _copy(target: Any, source: Any) -> None:
