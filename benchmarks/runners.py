@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -25,8 +25,14 @@ class Runner:
     compile: Callable[[Function], Function] = _unchanged
     adopt: Callable[[Any], Any] = _unchanged  # From NumPy to the library's own array, which is not timed.
     wait: Callable[[Any], Any] = _unchanged
+    rewritten: Mapping[str, Function] | None = None  # By name, for a library that cannot run array code.
+
+    def expresses(self, workload: Function) -> bool:
+        return self.rewritten is None or workload.__name__ in self.rewritten
 
     def prepare(self, workload: Function) -> Function:
+        if self.rewritten is not None:
+            return self.rewritten[workload.__name__]
         xp = self.xp
         return self.compile(lambda *arrays: workload(xp, *arrays))
 
@@ -140,6 +146,9 @@ def _jax(device: str = "cpu") -> Runner:
         for result in results if isinstance(results, tuple) else (results,):
             result.block_until_ready()
 
+    def conv(x: Any, weight: Any, bias: None, stride: int, padding: int) -> Any:
+        return jax.lax.conv_general_dilated(x, weight, (stride, stride), [(padding, padding)] * 2)
+
     def depthwise_conv(x: Any, weight: Any) -> Any:
         return jax.lax.conv_general_dilated(x, weight, (1, 1), "SAME", feature_group_count=x.shape[1])
 
@@ -147,16 +156,35 @@ def _jax(device: str = "cpu") -> Runner:
         return jax.lax.reduce_window(x, -np.inf, jax.lax.max, (1, 1, size, size), (1, 1, stride, stride), "VALID")
 
     xp = _namespace(
-        jax.numpy, depthwise_conv=depthwise_conv, erf=jax.scipy.special.erf, grad=jax.grad, max_pool=max_pool
+        jax.numpy, conv=conv, depthwise_conv=depthwise_conv, erf=jax.scipy.special.erf, grad=jax.grad, max_pool=max_pool
     )
     return Runner(jax.__version__, xp, compile=jax.jit, adopt=jax.numpy.array, wait=wait)
 
 
-# All but NumPy take a device.
+def _numba() -> Runner:
+    import numba
+
+    from benchmarks.peers import field_loops, loops  # noqa: F401 (it adds to the loops)
+
+    return Runner(numba.__version__, None, rewritten=loops.LOOPS)
+
+
+def _numexpr() -> Runner:
+    import numexpr
+
+    from benchmarks.peers.formulas import FORMULAS
+
+    numexpr.set_num_threads(min(len(os.sched_getaffinity(0)), numexpr.MAX_THREADS))
+    return Runner(numexpr.__version__, None, rewritten=FORMULAS)
+
+
+# Thor, PyTorch and JAX take a device.
 RUNNERS: dict[str, Callable[..., Runner]] = {
     "thor": _thor,
     "numpy": _numpy,
     "torch": _torch,
     "torch.compile": _torch_compile,
     "jax.jit": _jax,
+    "numba": _numba,
+    "numexpr": _numexpr,
 }

@@ -1,0 +1,1 @@
+"""The workloads, written again for the peers that cannot run array code: Numba and numexpr."""
