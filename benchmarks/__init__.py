@@ -1,1 +1,1 @@
-"""Races Thor against NumPy, PyTorch and JAX. Run ``python -m benchmarks --help``."""
+"""Races Thor against NumPy, PyTorch, JAX, Numba and numexpr. Run ``python -m benchmarks --help``."""

@@ -17,7 +17,23 @@ def as_arrays(results: Any) -> list[NDArray[Any]]:
     return [np.asarray(result) for result in (results if isinstance(results, tuple) else (results,))]
 
 
-def find_fault(results: Sequence[NDArray[Any]], references: Sequence[NDArray[Any]], dtypes: Sequence[str]) -> str:
+def _largest_error(result: NDArray[Any], reference: NDArray[Any]) -> float:
+    """Works on pieces that fit in cache, which is several times faster."""
+
+    def pieces(*arrays: NDArray[Any]) -> Any:
+        return np.nditer(arrays, ["buffered", "external_loop"], buffersize=1 << 14)
+
+    typical = sum(np.abs(exact).sum() for exact in pieces(reference)) / reference.size
+    errors = [np.max(np.abs(got - exact) / (np.abs(exact) + typical)) for got, exact in pieces(result, reference)]
+    return float(np.max(errors))
+
+
+def find_fault(
+    results: Sequence[NDArray[Any]],
+    references: Sequence[NDArray[Any]],
+    dtypes: Sequence[str],
+    near_ties: float = NEAR_TIES,
+) -> str:
     """What is wrong with `results`, which should have `dtypes`. Empty if nothing is."""
     if len(results) != len(references):
         return f"{len(results)} results, not {len(references)}"
@@ -25,10 +41,9 @@ def find_fault(results: Sequence[NDArray[Any]], references: Sequence[NDArray[Any
         if (result.dtype.name, result.shape) != (dtype, reference.shape):
             return f"a result is {result.dtype}{list(result.shape)}, not {dtype}{list(reference.shape)}"
         if dtype in TOLERANCES:
-            size = np.abs(reference)
-            error, bound = np.max(np.abs(result - reference) / (size + size.mean())), TOLERANCES[dtype]
+            error, bound = _largest_error(result, reference), TOLERANCES[dtype]
         else:
-            error, bound = np.mean(result != reference), NEAR_TIES
+            error, bound = float(np.mean(result != reference)), near_ties
         if np.isnan(error) or error > bound:
             return f"an error of {error:.1e} exceeds {bound:.0e}"
     return ""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from benchmarks.fields import FIELDS
 from benchmarks.gradients import GRADIENTS
 from benchmarks.workloads import WORKLOADS, Workload, normal
 
@@ -90,4 +91,4 @@ SUITES = {
     "attention": Suite(("torch",), [_flash_attention()]),
 }
 EVERY_WORKLOAD = WORKLOADS | {workload.name: workload for suite in SUITES.values() for workload in suite.workloads}
-EVERY_WORKLOAD |= {gradient.name: gradient for gradient in GRADIENTS.values()}
+EVERY_WORKLOAD |= FIELDS | {gradient.name: gradient for gradient in GRADIENTS.values()}

@@ -128,9 +128,7 @@ def triangle_normals(xp, vertices, faces):
 
 
 # The first six fields of records of eight.
-@workload(
-    "geometry", 1, View(normal(2_000_003, 8), lambda stored: stored[:, :6]), uniform(-2, -1, 3), uniform(0, 1, 3)
-)
+@workload("geometry", 1, View(normal(2_000_003, 8), lambda stored: stored[:, :6]), uniform(-2, -1, 3), uniform(0, 1, 3))
 def ray_hits_box(xp, rays, low, high):
     origin, inverse = rays[:, :3], 1 / rays[:, 3:]
     first, second = (low - origin) * inverse, (high - origin) * inverse

@@ -40,7 +40,7 @@ GROWTH = {
     "nearest_centroid": ("n. ..", 1),
     "gravity": ("n. n", 2),
     "price_paths": ("n.", 1),
-    "mlp": ("n. .. . ..", 1),
+    "mlp": ("nn nn n nn", 3),
     "causal_attention": (".n. .n. .n.", 2),
     "fir_filter": ("n .", 1),
     "fm_demodulate": ("n.", 1),
@@ -72,7 +72,8 @@ def _is_prime(number: int) -> bool:
 def _grown(extent: int, factor: float) -> int:
     """A prime stays a prime."""
     target = max(1, round(extent * factor))
-    return next(filter(_is_prime, itertools.count(target))) if _is_prime(extent) else target
+    nearby = (target + sign * distance for distance in itertools.count() for sign in (1, -1))
+    return next(filter(_is_prime, nearby)) if _is_prime(extent) else target
 
 
 class _Sampler:

@@ -2,134 +2,146 @@
 
 from __future__ import annotations
 
-import functools
-import gc
-import pickle
+import math
 import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
-from contextlib import ExitStack
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
+from benchmarks.contestant import return_free_memory, tell
+from benchmarks.problems import CACHE, Problem, Solution, solve
+from benchmarks.processes import MEMORY_LIMIT, Failure, Timeout, Worker
+from benchmarks.results import Row
 
-from benchmarks.accuracy import as_arrays, find_fault
-from benchmarks.contractions import EVERY_WORKLOAD
-from benchmarks.gradients import Gradient
-from benchmarks.processes import process
-from benchmarks.runners import RUNNERS, Runner, float64_jax, float64_numpy
+FAR_BEHIND = 2.0  # A peer this many times slower than another is timed only briefly.
+CLOSE_BEHIND = 1.5  # Only peers this close to the best one go on to the large size,
+MOST_CONTENDERS = 3  # and only as many as memory holds.
+MOST_TIMEOUTS = 3  # After these, a peer is left out.
+TURNS = ("thor", "torch.compile", "jax.jit", "numba", "numexpr", "torch", "numpy")  # Slow ones then stop sooner.
 
-ROUNDS = 3
-FEWEST_CALLS = 2  # In a round.
-SETTLING_SECONDS = 0.02  # For the threads of the contestant before to stop spinning.
-
-
-class Measurement(TypedDict):
-    version: str
-    seconds: float  # The median call.
-    fault: str  # Empty if the answer is right.
-    bytes: int  # Of the inputs and results: the least that any program moves.
-    kernels: int | None
+# The peers' compiled code is kept between runs, as Thor's is.
+_COMPILER_CACHES = {
+    "TORCHINDUCTOR_CACHE_DIR": str(CACHE / "torch"),
+    "NUMBA_CACHE_DIR": str(CACHE / "numba"),
+    "JAX_COMPILATION_CACHE_DIR": str(CACHE / "jax"),
+    "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+}
 
 
-@dataclass(frozen=True)
-class Problem:
-    workload: str
-    inputs: list[NDArray[Any]]
-    references: list[NDArray[Any]]
-    dtypes: list[str]
+class Effort(NamedTuple):
+    rounds: int
+    seconds: float  # Of each turn.
 
-    @staticmethod
-    def pose(workload: str) -> Problem:
-        posed = EVERY_WORKLOAD[workload]
-        inputs = posed.inputs()
-        if isinstance(posed, Gradient):
-            wide, models = float64_jax(), posed.differentiated(inputs)
+
+def contenders(row: Row) -> list[str]:
+    """Thor, and the peers that were close behind the best."""
+    peers = sorted((entry["seconds"], runner) for runner, entry in row.items() if runner != "thor")
+    return ["thor", *(runner for seconds, runner in peers[:MOST_CONTENDERS] if seconds <= CLOSE_BEHIND * peers[0][0])]
+
+
+class Arena:
+    """A process for each contestant, and one for the judge. Only one of them works while anything is timed.
+
+    A contestant that fails is noted in `failures`, and starts the next race in a new process.
+    """
+
+    def __init__(self, allocator: str, patience: float, failures: list[str]) -> None:
+        self._allocator, self._patience, self._failures = allocator, patience, failures
+        self._folder = tempfile.TemporaryDirectory()
+        self._workers: dict[str, Worker] = {}
+        self._timeouts: Counter[str] = Counter()
+
+    def close(self) -> None:
+        for worker in self._workers.values():
+            worker.close()
+        self._folder.cleanup()
+
+    def _worker(self, name: str) -> Worker:
+        if name not in self._workers:
+            self._workers[name] = Worker("tuned" if name == "judge" else self._allocator, _COMPILER_CACHES)
+        return self._workers[name]
+
+    def _dismiss(self, name: str) -> None:
+        if worker := self._workers.pop(name, None):
+            worker.close(grace=0)
+
+    def _answers(self, names: Iterable[str]) -> dict[str, Any]:
+        """Of those that do not fail."""
+        answers = {}
+        for name in names:
+            try:
+                answers[name] = self._workers[name].answer(self._patience)
+            except Failure as failure:
+                self._dismiss(name)
+                self._timeouts[name] += isinstance(failure, Timeout) and name not in ("thor", "judge")
+                sequel = ", and was left out from then on" if self._timeouts[name] == MOST_TIMEOUTS else ""
+                self._failures.append(f"{self._problem}: {name} {failure}{sequel}")
+                print(self._failures[-1], file=sys.stderr)
+        return answers
+
+    def _tell(self, runners: Sequence[str], method: str, *arguments: Any) -> dict[str, Any]:
+        for runner in runners:
+            self._worker(runner).ask(tell, runner, method, *arguments)
+        return self._answers(runners)
+
+    def _make_room(self) -> None:
+        """Only when it must: a virtual machine can take seconds for each gigabyte that it has to get back."""
+        for name in sorted(self._workers, key=lambda name: -self._workers[name].resident_bytes):
+            if sum(worker.resident_bytes for worker in self._workers.values()) > MEMORY_LIMIT * 0.45:
+                self._workers[name].ask(return_free_memory)
+                self._answers([name])
+
+    def _start(self, runners: Sequence[str]) -> Row:
+        """Each contestant's first call, checked."""
+        problem = self._problem
+        self._worker("judge").ask(solve, problem, Path(self._folder.name))
+        if problem.size == "large":
+            solved = self._answers(["judge"])  # There may not be memory for it and the contestants at once.
+            self._dismiss("thor")  # To show how much memory a call takes, its pool must be empty.
+            self._make_room()
+            started = self._tell(runners, "start", problem)
         else:
-            wide, models = float64_numpy(), as_arrays(posed.fn(RUNNERS["numpy"]().xp, *inputs))
-        references = as_arrays(wide.prepare(posed.fn)(*map(wide.adopt, inputs)))
-        return Problem(workload, inputs, references, [model.dtype.name for model in models])
+            started = self._tell(runners, "start", problem)
+            solved = self._answers(["judge"])
+        solution: Solution | None = solved.get("judge")
+        return self._tell([runner for runner in started if started[runner]], "check", solution) if solution else {}
 
-
-class Contestant:
-    """What a contestant's process keeps between its turns."""
-
-    def __init__(self, runner: Runner) -> None:
-        self.runner = runner
-
-    def start(self, problem: Problem) -> Measurement:
-        """Compiles the workload and checks its answer."""
-        self.function = self.runner.prepare(EVERY_WORKLOAD[problem.workload].fn)
-        self.arrays = [self.runner.adopt(array.copy()) for array in problem.inputs]
-        results = as_arrays(self.function(*self.arrays))
-        plan = getattr(self.function, "plan", None)
-        return Measurement(
-            version=self.runner.version,
-            seconds=0.0,
-            fault=find_fault(results, problem.references, problem.dtypes),
-            bytes=sum(array.nbytes for array in problem.inputs + results),
-            kernels=len(plan(*self.arrays).kernels) if plan else None,
-        )
-
-    def time_call(self) -> float:
-        start = time.perf_counter()
-        self.runner.wait(self.function(*self.arrays))
-        return time.perf_counter() - start
-
-    def time_round(self, duration: float) -> list[float]:
-        time.sleep(SETTLING_SECONDS)
-        gc.disable()
-        self.time_call()  # Wakes the threads and fills the caches.
-        samples: list[float] = []
-        while len(samples) < FEWEST_CALLS or sum(samples) < duration:
-            samples.append(self.time_call())
-        gc.enable()
+    def _take_turns(self, runners: Iterable[str], effort: Effort) -> dict[str, list[float]]:
+        samples: dict[str, list[float]] = {runner: [] for runner in sorted(runners, key=TURNS.index)}
+        for runner in list(samples) * effort.rounds:
+            rivals = [statistics.median(t) for other, t in samples.items() if t and other not in ("thor", runner)]
+            far_behind = math.inf if runner == "thor" else FAR_BEHIND * min(rivals, default=math.inf)
+            if runner in self._workers and min(samples[runner], default=0) <= far_behind:
+                samples[runner] += self._tell([runner], "take_turn", effort.seconds, far_behind).get(runner, [])
         return samples
 
+    def rehearse(self, problem: Problem, runners: Sequence[str]) -> None:
+        """Fills the caches that a race reads."""
+        self._problem, start = problem, time.monotonic()
+        if problem.is_sampled:
+            self._worker("judge").ask(solve, problem, Path(self._folder.name))
+            self._answers(["judge"])
+        self._make_room()
+        # Numba's code serves every size, and JAX compiles a large problem sooner than it runs one.
+        compilers = ["torch.compile"] if problem.size == "large" else ["torch.compile", "jax.jit", "numba"]
+        self._tell(list(self._tell([runner for runner in compilers if runner in runners], "start", problem)), "finish")
+        print(f"{problem} prepared in {time.monotonic() - start:.1f} s", file=sys.stderr)
 
-@functools.cache
-def _contestant(runner: str) -> Contestant:
-    return Contestant(RUNNERS[runner]())
+    def race(self, problem: Problem, runners: Sequence[str], effort: Effort) -> Row:
+        """Has those of `runners` that can express the problem and were timed."""
+        self._problem, start = problem, time.monotonic()
+        runners = [runner for runner in runners if self._timeouts[runner] < MOST_TIMEOUTS]
+        checked, row = self._start(runners), Row()
+        for runner, samples in self._take_turns(checked, effort).items():
+            if samples:
+                row[runner] = checked[runner] | {"seconds": statistics.median(samples), "calls": len(samples)}
+        self._tell([runner for runner in runners if runner in self._workers], "finish")
 
-
-def _start(runner: str, problem: Path) -> Measurement:
-    with problem.open("rb") as file:
-        return _contestant(runner).start(pickle.load(file))
-
-
-def _time_round(runner: str, duration: float) -> list[float]:
-    return _contestant(runner).time_round(duration)
-
-
-def _race(problem: Path, processes: Mapping[str, Executor], duration: float) -> dict[str, Measurement]:
-    starts = {runner: executor.submit(_start, runner, problem) for runner, executor in processes.items()}
-    measurements = {runner: start.result() for runner, start in starts.items()}
-    samples: dict[str, list[float]] = {runner: [] for runner in processes}
-    for _ in range(ROUNDS):
-        for runner, executor in processes.items():
-            samples[runner] += executor.submit(_time_round, runner, duration / ROUNDS).result()
-    for runner, measurement in measurements.items():
-        measurement["seconds"] = statistics.median(samples[runner])
-    return measurements
-
-
-def measure_throughput(
-    workloads: Sequence[str], runners: Sequence[str], allocator: str, duration: float
-) -> dict[str, dict[str, Measurement]]:
-    """By workload, then by runner. Each is timed for at least `duration` seconds."""
-    table = {}
-    with ExitStack() as stack:
-        problem = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "problem"
-        processes = {runner: stack.enter_context(process(allocator)) for runner in runners}
-        for workload in workloads:
-            with problem.open("wb") as file:
-                pickle.dump(Problem.pose(workload), file, pickle.HIGHEST_PROTOCOL)
-            table[workload] = _race(problem, processes, duration)
-            times = ", ".join(f"{runner} {entry['seconds'] * 1e3:.2f}" for runner, entry in table[workload].items())
-            print(f"{workload} ({allocator} allocator, ms): {times}", file=sys.stderr)
-    return table
+        notes = [f"{runner} {entry['seconds'] * 1e3:.3f} ms" for runner, entry in row.items()]
+        notes += [f"{runner} is wrong: {entry['fault']}" for runner, entry in checked.items() if entry["fault"]]
+        print(f"{problem} in {time.monotonic() - start:.1f} s: {', '.join(notes)}", file=sys.stderr)
+        return row
