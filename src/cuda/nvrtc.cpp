@@ -6,13 +6,16 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <csignal>
 #include <cstdlib>
 #include <memory>
+#include <mutex>
 #include <new>
 #include <type_traits>
 #include <vector>
 
 #include "cuda/nvrtc_api.h"
+#include "runtime/fork_guard.h"
 #include "runtime/host_hooks.h"
 #include "support/error.h"
 
@@ -21,6 +24,8 @@ namespace {
 
 // Contraction into FMA would change the user's arithmetic; kernels spell out the ones they want.
 constexpr std::array kOptions = {"--std=c++17", "--fmad=false", "--ptxas-options=--verbose"};
+// Otherwise NVRTC lifts the whole process's limit while it works, and programs started meanwhile inherit that.
+constexpr const char* kKeepStackLimit = "--modify-stack-limit=false";
 constexpr std::string_view kInstallAdvice = "Install it with `pip install 'nvidia-cuda-nvrtc-cu12>=12.8'`";
 
 struct Nvrtc {
@@ -103,6 +108,7 @@ std::vector<std::string> options_for(const Nvrtc& api, int sm, Product product) 
                       api.minor, sm, api.targets);
   }
   std::vector<std::string> options(kOptions.begin(), kOptions.end());
+  options.emplace_back(kKeepStackLimit);
   options.push_back(format("-arch={}_{}", product == Product::Ptx ? "compute" : "sm", *(newer - 1)));
   if (api.at_least(12, 4)) options.emplace_back("--minimal");
   // NVRTC's own cache starts the driver, which would spoil a later fork.
@@ -148,6 +154,16 @@ class Program {
   NvrtcProgram handle_ = nullptr;
 };
 
+/// NVRTC handles these signals itself while it parses its first program, and then puts the handlers back without their
+/// flags, after which Ctrl-C no longer interrupts a blocking call. So its first program is one that it rejects at once.
+void start_front_end(const Nvrtc& api) {
+  constexpr std::array kSignals = {SIGINT, SIGTERM, SIGXFSZ};
+  std::array<struct sigaction, kSignals.size()> actions{};
+  for (size_t k = 0; k < kSignals.size(); ++k) sigaction(kSignals[k], nullptr, &actions[k]);
+  Program(api, "").compile({kKeepStackLimit, "--define-macro=1"});
+  for (size_t k = 0; k < kSignals.size(); ++k) sigaction(kSignals[k], &actions[k], nullptr);
+}
+
 /// The largest number that comes just before `unit` in the log, which has a line for each function.
 int largest_count(const std::string& log, std::string_view unit) {
   int largest = 0;
@@ -169,6 +185,9 @@ Resources read_resources(const std::string& log) {
 
 Compilation compile_with_nvrtc(std::string_view source, int sm, Product product) {
   const Nvrtc& api = nvrtc();
+  const ForkGuard no_fork;
+  static std::once_flag started;
+  std::call_once(started, start_front_end, api);
   Program program(api, std::string(source));
   const NvrtcResult result = program.compile(options_for(api, sm, product));
   if (result == NvrtcResult::CompilationFailed)

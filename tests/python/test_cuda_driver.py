@@ -54,6 +54,33 @@ def test_of_two_nvrtcs_the_driver_gets_one_whose_code_it_can_load(monkeypatch, t
     assert _host.locate_library("nvrtc").endswith(f"libnvrtc.so.{chosen}")
 
 
+COMPILE_AND_WATCH = """
+import ctypes, resource, signal, threading, thor
+
+def state():
+    actions = [ctypes.create_string_buffer(256) for _ in range(2)]
+    for number, action in zip((signal.SIGINT, signal.SIGTERM), actions):
+        assert ctypes.CDLL(None).sigaction(number, None, action) == 0
+    return [(action[:16], action[136:140]) for action in actions]  # The handler and its mask, and its flags.
+
+signal.signal(signal.SIGINT, print), signal.signal(signal.SIGTERM, print)
+resource.setrlimit(resource.RLIMIT_STACK, (4 << 20, resource.getrlimit(resource.RLIMIT_STACK)[1]))
+before, limits = state(), set()
+plan = thor.jit(lambda x: x * 3 - 7).plan(thor.spec((64,), "int16"), target="sm_89")
+compiling = threading.Thread(target=plan.compile)
+compiling.start()
+while compiling.is_alive():
+    limits.add(resource.getrlimit(resource.RLIMIT_STACK)[0])
+    compiling.join(0.002)
+print(thor.stats()["compilations"], state() == before, limits <= {4 << 20})
+"""
+
+
+def test_nvrtc_leaves_the_signal_handlers_and_the_stack_limit_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("THOR_CACHE_DIR", str(tmp_path))
+    assert subprocess.check_output([sys.executable, "-c", COMPILE_AND_WATCH], text=True, timeout=120) == "1 True True\n"
+
+
 @pytest.mark.emulator
 def test_a_driver_that_cannot_serve_is_explained_and_may_be_tried_again():
     code = """
