@@ -107,3 +107,14 @@ def test_an_impossible_result_is_a_memory_error_and_later_calls_work():
     with pytest.raises(MemoryError, match="cuda:0: out of memory"):
         thor.eval(thor.ones(1 << 38, "float32", device="cuda"))
     assert_same(double(on_gpu(X)).numpy(), X * 2)
+
+
+@pytest.mark.emulator
+def test_the_cache_makes_room_for_a_new_kernels_code():
+    x = on_gpu(X)
+    function = thor.jit(lambda x: np.floor(np.minimum(x, 9) / 2) - np.ceil(x))
+    with emulator.memory_limit(emulator.allocated_bytes()), pytest.raises(MemoryError, match="out of memory"):
+        function(x)
+    mebibytes(1)
+    with emulator.memory_limit(emulator.allocated_bytes()):
+        assert_same(function(x).numpy(), function.__wrapped__(X))

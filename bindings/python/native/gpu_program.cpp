@@ -11,6 +11,7 @@
 #include "compiler.h"
 #include "cuda/runtime/copies.h"
 #include "cuda/runtime/executable.h"
+#include "cuda/runtime/nvtx.h"
 #include "gil.h"
 
 namespace thor::python {
@@ -87,6 +88,7 @@ class GpuProgram final : public Program {
   };
 
   void execute(Call& call, std::span<const size_t> sources, Pointers addresses) const override {
+    const cuda::NvtxRange range("thor_call");
     std::pmr::vector<Destination> destinations(outputs_.size(), call.arena());
     for (size_t k = 0; k < outputs_.size(); ++k) {
       Destination& destination = destinations[k];

@@ -6,6 +6,7 @@
 #include "cuda/libraries/cublas_api.h"
 #include "cuda/libraries/library.h"
 #include "cuda/libraries/plain_product.h"
+#include "cuda/runtime/nvtx.h"
 #include "support/error.h"
 
 namespace thor::cuda {
@@ -60,6 +61,7 @@ class Multiplication final : public Function {
 
   /// The parameters are the three buffers and the workspace.
   void launch(const Launch&, std::span<const uint64_t> parameters, StreamHandle stream) const override {
+    const NvtxRange range("thor_cublas_product");
     static constexpr std::array<double, 2> kDoubles = {0, 1};
     static constexpr std::array<float, 2> kFloats = {0, 1};
     const auto scale = [&](int value) -> const void* {

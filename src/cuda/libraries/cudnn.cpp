@@ -8,6 +8,7 @@
 
 #include "cuda/libraries/cudnn_api.h"
 #include "cuda/libraries/library.h"
+#include "cuda/runtime/nvtx.h"
 #include "support/error.h"
 
 namespace thor::cuda {
@@ -139,6 +140,7 @@ class Convolution final : public Function {
   }
 
   void launch(const Launch&, std::span<const uint64_t> parameters, StreamHandle stream) const override {
+    const NvtxRange range("thor_cudnn_convolution");
     const auto data = [&](int slot) { return reinterpret_cast<void*>(parameters[slot]); };
     Descriptor pointers(api_, Kind::Pointers);
     pointers.set(Attribute::PointersIds, kTensorIds)

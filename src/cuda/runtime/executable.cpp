@@ -6,6 +6,7 @@
 #include "cuda/runtime/copies.h"
 #include "cuda/runtime/kernel.h"
 #include "cuda/runtime/launch_graph.h"
+#include "cuda/runtime/nvtx.h"
 #include "runtime/stats.h"
 #include "support/error.h"
 
@@ -28,7 +29,8 @@ Executable::Executable(const Plan& plan, Gpu& gpu) : steps_(plan, gpu) {
   for (std::span<const Step> rest = steps_.all(); !rest.empty();) {
     const size_t kernels = std::ranges::find_if_not(rest, LaunchGraph::can_hold) - rest.begin();
     const std::span<const Step> steps = rest.first(std::max<size_t>(kernels, 1));
-    segments_.push_back({steps, kernels > 1 ? std::make_unique<LaunchGraph>(gpu, steps) : nullptr});
+    const bool has_graph = !has_nvtx_profiler() && kernels > 1;  // A graph's kernels can have no ranges.
+    segments_.push_back({steps, has_graph ? std::make_unique<LaunchGraph>(gpu, steps) : nullptr});
     rest = rest.subspan(steps.size());
   }
 }

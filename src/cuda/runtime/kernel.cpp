@@ -1,8 +1,12 @@
 #include "cuda/runtime/kernel.h"
 
+#include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "cuda/backend.h"
+#include "cuda/runtime/memory_pool.h"
+#include "cuda/runtime/nvtx.h"
 #include "support/error.h"
 
 namespace thor::cuda {
@@ -12,23 +16,35 @@ void* key(LaunchKey value) { return reinterpret_cast<void*>(value); }
 
 }  // namespace
 
-Kernel::Kernel(Gpu& gpu, const Binary& binary, const std::string& entry) : gpu_(gpu) {
+Kernel::Kernel(Gpu& gpu, const Binary& binary, std::string entry) : gpu_(gpu), name_(std::move(entry)) {
   const ContextScope api = gpu_.enter();
-  const BesideCapture beside;
-  // PTX needs a driver as new as its compiler, and a cubin does not, so the cubin comes first.
-  Result result = binary.cubin.empty() ? Result::NoBinaryForGpu : api->load_module(&module_, binary.cubin.data());
-  const bool is_unsuited = result == Result::NoBinaryForGpu;
-  if (result != Result::Success) result = api->load_module(&module_, binary.ptx.c_str());
-  if (result == Result::Success && is_unsuited) stop_assembling(gpu_.sm());
+  Result result = load(api, binary);
+  if (result == Result::OutOfMemory) {  // Code lives in the GPU's memory, all of which may be in Thor's cache.
+    gpu_.memory().empty();
+    result = load(api, binary);
+  }
+  if (result == Result::OutOfMemory)
+    gpu_.memory().throw_out_of_memory(std::max(binary.cubin.size(), binary.ptx.size()));
   if (result == Result::UnsupportedPtxVersion) {
     throw DeviceError("cuda",
                       "the NVIDIA driver is too old for this NVRTC. Update the driver, or install the NVRTC "
                       "of the CUDA version that nvidia-smi shows.");
   }
   api->check(result, "loading a kernel");
-  result = api->find_function(&function_, module_, entry.c_str());
+}
+
+/// PTX needs a driver as new as its compiler, and a cubin does not, so the cubin comes first.
+Result Kernel::load(const ContextScope& api, const Binary& binary) {
+  const BesideCapture beside;
+  Result result = binary.cubin.empty() ? Result::NoBinaryForGpu : api->load_module(&module_, binary.cubin.data());
+  const bool is_unsuited = result == Result::NoBinaryForGpu;
+  if (result != Result::Success && result != Result::OutOfMemory)
+    result = api->load_module(&module_, binary.ptx.c_str());
+  if (result != Result::Success) return result;
+  if (is_unsuited) stop_assembling(gpu_.sm());
+  result = api->find_function(&function_, module_, name_.c_str());  // A lazy driver uploads the code only now.
   if (result != Result::Success) api->unload_module(module_);
-  api->check(result, "finding a kernel");
+  return result;
 }
 
 Kernel::~Kernel() {
@@ -41,6 +57,7 @@ Kernel::~Kernel() {
 }
 
 void Kernel::launch(const Launch& launch, std::span<const uint64_t> parameters, StreamHandle stream) const {
+  const NvtxRange range(name_.c_str());
   const KernelCall call(*this, launch, parameters);
   const KernelNodeParameters& node = call.get();
   const Driver& api = driver();

@@ -12,7 +12,7 @@ namespace thor::cuda {
 /// A kernel that is loaded on a GPU.
 class Kernel final : public Function {
  public:
-  Kernel(Gpu& gpu, const Binary& binary, const std::string& entry);
+  Kernel(Gpu& gpu, const Binary& binary, std::string entry);
   ~Kernel() override;
   Kernel(const Kernel&) = delete;
   Kernel& operator=(const Kernel&) = delete;
@@ -22,9 +22,11 @@ class Kernel final : public Function {
  private:
   friend class KernelCall;
 
+  Result load(const ContextScope& api, const Binary& binary);
   void allow_shared_bytes(int bytes) const;
 
   Gpu& gpu_;
+  std::string name_;
   ModuleHandle module_ = nullptr;
   FunctionHandle function_ = nullptr;
   mutable std::mutex mutex_;

@@ -58,6 +58,8 @@ class MemoryPool {
   void give_back(Block block) noexcept;
   /// Waits for the work on idle blocks of fewer than `bytes`, and frees them.
   void empty(size_t bytes = SIZE_MAX);
+  /// Throws a `std::bad_alloc` that says who holds the memory.
+  [[noreturn]] void throw_out_of_memory(size_t bytes);
 
   Gpu& gpu() const { return gpu_; }
   Kind kind() const { return kind_; }
@@ -72,7 +74,6 @@ class MemoryPool {
   std::optional<Block> reuse_after_waiting(size_t bytes);
   Block remove(Idle::iterator place);
   std::optional<Block> allocate(size_t bytes);
-  [[noreturn]] void throw_out_of_memory(size_t bytes);
 
   Gpu& gpu_;
   Kind kind_;

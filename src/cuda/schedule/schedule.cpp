@@ -7,6 +7,7 @@
 
 #include "cuda/features.h"
 #include "cuda/schedule/flatten_rows.h"
+#include "cuda/schedule/kernel_name.h"
 #include "cuda/schedule/scan_chunks.h"
 #include "cuda/schedule/section.h"
 #include "nest/split_scans.h"
@@ -25,12 +26,6 @@ constexpr Dim kLongestUnrolledReduction = 16;
 Nest prepare(const Nest& nest) {
   if (std::optional<Nest> flat = flatten_rows(nest)) return *std::move(flat);
   return unroll_short_loops(nest, kLongestUnrolledReduction);
-}
-
-/// What profilers show.
-std::string kernel_name(const std::vector<Layout>& layouts) {
-  const auto has_rows = [](const Layout& layout) { return std::holds_alternative<RowLayout>(layout.kind); };
-  return std::ranges::any_of(layouts, has_rows) ? "thor_rows" : "thor_map";
 }
 
 ScheduledKernel build_kernel(std::span<const Nest> nests, const CompileOptions& options, const Tuning& tuning) {
@@ -67,7 +62,7 @@ ScheduledKernel build_kernel(std::span<const Nest> nests, const CompileOptions& 
   }
 
   ScheduledKernel scheduled =
-      parameters.finish(kernel_name(layouts), {.tasks = std::min(blocks, kMaxBlocks), .block_size = block_size});
+      parameters.finish(kernel_name(nests), {.tasks = std::min(blocks, kMaxBlocks), .block_size = block_size});
   scheduled.kernel.max_block_size = layouts.front().max_block_size;
   return scheduled;
 }

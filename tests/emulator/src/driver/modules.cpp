@@ -84,6 +84,8 @@ Handle load_module(const void* image) {
   if (std::strncmp(start, reinterpret_cast<const char*>(&kFatBinaryMagic), sizeof kFatBinaryMagic) == 0)
     decline(Result::NoBinaryForGpu);
 
+  // Code takes device memory too.
+  if (allocated_bytes(device.ordinal) + std::strlen(start) > device.memory_limit) decline(Result::OutOfMemory);
   const auto module = std::make_shared<Module>(Module{.device = &device, .text = start});
   const ptx::Module syntax = ptx::parse(module->text);
   check_versions(syntax, device.architecture.sm);
