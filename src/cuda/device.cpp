@@ -2,7 +2,6 @@
 
 #include <array>
 #include <new>
-#include <utility>
 #include <vector>
 
 #include "cuda/backend.h"
@@ -91,8 +90,13 @@ void Gpu::settle() {
   release_retired();
   if (status_ == nullptr) return;
   const std::lock_guard lock(mutex_);
-  // A kernel that is still running may set it at any moment, so it is cleared only if it has been set.
-  if (status_.load()->failed != 0) std::exchange(*status_, {}).check();
+  // A kernel that is still running may be filling it in, which a negative number shows.
+  Status& status = *status_;
+  const std::atomic_ref failed(status.failed);
+  if (failed <= 0) return;
+  const Status recorded = status;
+  failed = 0;
+  recorded.check();
 }
 
 void Gpu::synchronize() {

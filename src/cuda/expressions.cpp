@@ -37,10 +37,13 @@ constexpr auto kHelpers = std::to_array<Helper>({
   return y;
 }
 )"},
+    // The host may look at any moment, so one thread claims the record, fills it in, and only then marks it failed.
     {"record_fault", R"(__device__ __forceinline__ void record_fault(i64* status, i64 index, i64 extent) {
-  if (atomicCAS((u64*)status, 0ull, 1ull) != 0) return;
+  if (atomicCAS((u64*)status, 0ull, ~0ull) != 0) return;
   status[1] = index;
   status[2] = extent;
+  __threadfence_system();
+  *(volatile i64*)status = 1;
 }
 )"},
 });

@@ -43,6 +43,16 @@ NodeId checked(Graph& graph, NodeId index, Dim extent) {
   return graph.gather(graph.iota(extent), {index}, {GatherAttrs::kIndexed});
 }
 
+/// `result` where `index` is in range, and `otherwise` elsewhere. A GPU runs on after a bad index, as if it were zero.
+NodeId if_in_range(Graph& graph, NodeId index, Dim extent, NodeId result, Dim otherwise) {
+  const Shape shape = graph[index].type.shape;
+  const auto number = [&](Dim value) { return graph.constant(Scalar::from_int(DType::I64, value), shape); };
+  const NodeId is_above_start = graph.elementwise(Op::LessEqual, {number(-extent), index});
+  const NodeId is_below_end = graph.elementwise(Op::Less, {index, number(extent)});
+  const NodeId is_in_range = graph.elementwise(Op::And, {is_above_start, is_below_end});
+  return graph.elementwise(Op::Where, {is_in_range, result, number(otherwise)});
+}
+
 bool suits_selects(const Graph& graph, const Node& node) {
   const Axes& axes = node.as<ScatterAttrs>().value_axes;
   const auto indexed = std::ranges::count(axes, GatherAttrs::kIndexed);
@@ -50,7 +60,7 @@ bool suits_selects(const Graph& graph, const Node& node) {
   return graph[node.operands[0]].op == Op::Constant && most_collisions(graph, node) <= kMostSelects && !has_diagonal;
 }
 
-NodeId as_selects(Graph& graph, const Node& node) {
+NodeId as_selects(Graph& graph, const Node& node, bool runs_on) {
   const auto& attrs = node.as<ScatterAttrs>();
   const Shape& shape = node.type.shape;
   const Shape extents = graph[node.operands[1]].type.shape;
@@ -60,7 +70,9 @@ NodeId as_selects(Graph& graph, const Node& node) {
     if (attrs.value_axes[axis] != GatherAttrs::kIndexed) {
       runs_along[attrs.value_axes[axis]] = axis;
     } else {
-      const NodeId index = checked(graph, node.operands[2 + wanted.size()], shape[axis]);
+      const NodeId given = node.operands[2 + wanted.size()];
+      NodeId index = checked(graph, given, shape[axis]);
+      if (runs_on) index = if_in_range(graph, given, shape[axis], index, -1);
       wanted.emplace_back(index, positions_along(graph, shape, axis));
     }
   }
@@ -148,8 +160,9 @@ class SortedScatter {
         continue;
       }
       const Dim extent = node_.type.shape[axis];
-      indices.push_back(checked(graph_, joined(node_.operands[2 + indices.size()], key_shape_), extent));
-      key = apply(Op::Add, apply(Op::Multiply, key, number(extent)), indices.back());
+      const NodeId index = indices.emplace_back(joined(node_.operands[2 + indices.size()], key_shape_));
+      key = apply(Op::Add, apply(Op::Multiply, key, number(extent)), checked(graph_, index, extent));
+      key = if_in_range(graph_, index, extent, key, -1);  // It stays negative, so its values meet no good one's.
     }
     const NodeId order = graph_.sort(key, {.axis = axis_, .positions = true});
     key = take(key, order);
@@ -251,9 +264,9 @@ Graph expand_scatters(const Graph& graph, const CostModel& model) {
   const std::vector<bool> is_argument = find_changed_arguments(graph);
   return rebuild(graph, [&](Graph& rebuilt, Node node, NodeId original) {
     if (node.op != Op::Scatter) return rebuilt.append(std::move(node));
-    if (suits_selects(rebuilt, node)) return as_selects(rebuilt, node);
+    if (suits_selects(rebuilt, node)) return as_selects(rebuilt, node, model.sorts_to_scatter);
     if (!applies_values_in_order(rebuilt, node, model)) return SortedScatter(rebuilt, node).run();
-    // A GPU runs on after a bad index, so there it would save nothing.
+    // A GPU runs on after a bad index, and skips just its store.
     if (is_argument[original] && !model.sorts_to_scatter) check_indices_first(rebuilt, node);
     return rebuilt.append(std::move(node));
   });

@@ -225,6 +225,38 @@ def test_a_bad_index_leaves_the_argument_as_it_was(index):
     assert x.all()
 
 
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("rows", "count", "adds"),
+    [(9, 3, False), (9, 3, True), (1, 3, False), (9, 100, False), (9, 100, True)],
+    ids=["set", "add", "one row", "sorted set", "sorted add"],
+)
+def test_a_gpu_writes_nothing_for_a_bad_index(rows, count, adds):
+    def update(x, index, values):
+        np.add.at(x, index, values) if adds else x.__setitem__(index, values)
+
+    index, values = np.arange(count) % min(rows, 2) - rows, np.arange(count * 40.0).reshape(count, 40)
+    index[-2:] = rows, -rows - 1
+    expected = np.ones((rows, 40))
+    x = thor.asarray(expected, device="cuda")
+    update(expected, index[:-2], values[:-2])
+    thor.jit(update)(x, index, values)
+    with pytest.raises(IndexError, match=f"index ({rows}|{-rows - 1}) is out of bounds"):
+        x.device.synchronize()
+    assert_same(x.numpy(), expected)
+
+
+@pytest.mark.cuda
+def test_a_gpu_marks_nothing_among_zeros_for_a_bad_index():
+    def one_hot(labels):
+        return scatter(np.zeros_like(labels, shape=(3, 4)), np.ones_like(labels), [labels], (0, INDEXED), "sum")
+
+    marks = thor.jit(one_hot)(thor.asarray([-4, 4, 3], device="cuda"))
+    with pytest.raises(IndexError, match="index 4"):
+        marks.numpy()
+    assert marks.tolist() == [[1, 0, 0, 0], [0, 0, 0, 0], [0, 0, 0, 1]]
+
+
 def test_one_value_for_each_row_of_zeros_fuses_with_its_reader(rng):
     def function(p, labels):
         return p - scatter(np.zeros_like(p), np.ones(len(p)), [labels], (0, INDEXED), "sum")
