@@ -105,6 +105,19 @@ def test_strides_offsets_and_the_read_only_flag_are_honoured(library):
         increment(view)
 
 
+def test_a_consumer_that_cannot_be_told_of_read_only_memory_gets_a_copy():
+    tensor = on_gpu(X)
+    tensor.numpy()
+    view = Dlpack(tensor, address_of(tensor), (64,), (1,))
+    view.read_only = True
+    taken = LegacyDlpack.from_dlpack(thor.asarray(view, copy=False))
+    assert taken.address != address_of(tensor)
+    assert taken.read() == X.tolist()
+    for read_only in (thor.asarray(view, copy=False), thor.asarray(X)):
+        with pytest.raises(BufferError, match="read-only memory needs max_version"):
+            read_only.__dlpack__(copy=False)
+
+
 def test_a_bad_index_is_raised_by_a_later_call_if_only_the_library_has_waited():
     x = Exchange.full(SHAPE, 3)
     take(x, on_gpu(np.array([64, 0]))).read()

@@ -108,10 +108,18 @@ def dlpack_device(name: str) -> tuple[int, int]:
     return DLPACK_CPU if name == "cpu" else (_DLPACK_CUDA, int(name.removeprefix("cuda:")))
 
 
-def to_capsule(array: GpuArray, stream: int | None, versioned: bool, copy: bool) -> Any:
+def must_copy(copy: bool | None, can_share: bool) -> bool:
+    """Read-only memory cannot be shared through an unversioned capsule, which has no flag to say so."""
+    if copy is False and not can_share:
+        raise BufferError("__dlpack__: read-only memory needs max_version=(1, 0) or later, or else a copy.")
+    return bool(copy) or not can_share
+
+
+def to_capsule(array: GpuArray, stream: int | None, versioned: bool, copy: bool | None) -> Any:
     """Makes the consumer's `stream` wait for `array`."""
     if stream is not None and (type(stream) is not int or stream == 0 or stream < _NO_STREAM):
         raise ValueError(f"__dlpack__: the stream is {stream!r}, but must be None, -1, 1, 2 or a handle.")
+    copy = must_copy(copy, versioned or array.writeable)
     if copy:
         array = transfer.copy(array)
     return _thor.to_capsule(array, None if stream == _NO_STREAM else stream or _DEFAULT_STREAM, versioned, copy)

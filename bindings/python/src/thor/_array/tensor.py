@@ -275,13 +275,13 @@ class Tensor(Storage):
         if wanted != own and (copy is False or wanted != _exchange.DLPACK_CPU):
             raise BufferError(f"__dlpack__: the tensor is on {self.device}, not on {dl_device}. Move it with .to().")
         if wanted != _exchange.DLPACK_CPU:
-            return _exchange.to_capsule(self._gpu_memory("__dlpack__"), stream, versioned, bool(copy))
+            return _exchange.to_capsule(self._gpu_memory("__dlpack__"), stream, versioned, copy)
         value: Any = memory.value_of(self, "__dlpack__")
         options = {} if copy is None else {"copy": copy}
         if stream is not None and wanted == own:
             raise ValueError(f"__dlpack__: a tensor on the CPU takes stream=None, not {stream!r}.")
-        if not versioned:  # Such a consumer cannot be told that it is read-only.
-            return _host_dlpack.to_capsule(value.copy(), **options)
+        if not versioned and _exchange.must_copy(copy, can_share=False):
+            return _host_dlpack.to_capsule(value.copy())
         return _host_dlpack.to_capsule(value, max_version=max_version, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:

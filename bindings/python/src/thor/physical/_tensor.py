@@ -67,7 +67,7 @@ class PhysicalTensor(Handle):
         if tuple(options.get("dl_device") or self.__dlpack_device__()) != self.__dlpack_device__():
             raise BufferError(f"__dlpack__: the tensor is on {self._placement}. Move it with clone_copy_async.")
         is_versioned = (options.get("max_version") or (0, 0)) >= (1, 0)
-        return _exchange.to_capsule(self._memory, stream, is_versioned, bool(options.get("copy")))
+        return _exchange.to_capsule(self._memory, stream, is_versioned, options.get("copy"))
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _exchange.dlpack_device(device_of(self._memory))
