@@ -31,6 +31,7 @@ enum class Result : int {
   UnsupportedPtxVersion = 222,
   NotReady = 600,
   DriverMismatch = 803,
+  CaptureImplicit = 906,
 };
 
 enum class Attribute : int {

@@ -6,7 +6,7 @@ import pytest
 import thor
 from support.compare import assert_same
 from support.counting import counted
-from support.foreign_arrays import Exchange, Graph, new_stream
+from support.foreign_arrays import Exchange, Graph, Interface, new_stream
 from support.gpu_runtime import (
     WIDE,
     X,
@@ -77,6 +77,18 @@ def test_a_first_call_can_be_captured_and_its_constants_serve_later_calls():
     assert_same(function(x).numpy(), X * 2)
     graph.replay()
     assert_same(y.numpy(), X * 2)
+    graph.destroy()
+
+
+def test_a_stream_that_blocks_on_the_default_one_can_be_captured(monkeypatch):
+    """CuPy's streams do, unless told otherwise. Even an event on the default stream would spoil the capture."""
+    monkeypatch.setattr(Interface, "stream", 1)
+    x, lent, stream = on_gpu(X), Interface.full((64,), 3), thor.Stream.wrap(new_stream(blocking=True))
+    double(x)  # The cache now has a block of the constant's size, last used on the default stream.
+    with stream, Graph(stream.handle) as graph:
+        y = thor.jit(lambda x, lent: plus_table(x) + lent)(x, lent)
+    graph.replay()
+    assert_same(y.numpy(), X * 2 + 3)
     graph.destroy()
 
 

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
+#include <new>
 
 #include "cuda/runtime/copies.h"
 #include "gil.h"
@@ -53,16 +54,24 @@ GpuArray upload_pinned(nb::handle array, DType dtype, Device& device, const Pinn
   });
 }
 
+/// Waiting for the whole GPU would spoil a capture, so that is the last resort.
+cuda::Block take_beside_capture(cuda::MemoryPool& pool, size_t bytes) {
+  try {
+    return pool.take(bytes, {.may_wait = false});
+  } catch (const std::bad_alloc&) {
+    return pool.take(bytes, {});
+  }
+}
+
 /// On a stream of its own, so that it really happens even during a capture, and no later work need wait for it.
 GpuArray upload_constant(nb::handle array, DType dtype, Device& device) {
   return uploaded(array, dtype, [&](const void* host, size_t bytes) {
-    const cuda::OwnedStream stream(cuda::gpu(device));
-    std::shared_ptr<cuda::Buffer> buffer;
-    {
-      Submission work(stream.get());
-      buffer = cuda::queue_upload(work, host, bytes);
-    }
-    buffer->synchronize();
+    cuda::Gpu& gpu = cuda::gpu(device);
+    const cuda::OwnedStream stream(gpu);
+    auto buffer = std::make_shared<cuda::Buffer>(gpu.memory(), take_beside_capture(gpu.memory(), bytes));
+    Submission work(stream.get());
+    cuda::queue_upload_to(work, buffer->data(), host, bytes);
+    work.stream().synchronize();
     return buffer;
   });
 }

@@ -62,6 +62,7 @@ void Buffer::order_before(Stream stream, uint64_t capture_id, bool writes) {
       return other.stream == stream && other.capture_id() == use.capture_id();
     };
     if (!writes && std::ranges::any_of(block_.uses, follows)) continue;
+    if (capture_id != 0 && !use.end && use.stream.is_shut_out()) continue;
     stream.wait(use.ending(), capture_id);
   }
 }

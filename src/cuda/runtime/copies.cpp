@@ -24,10 +24,13 @@ std::shared_ptr<Buffer> upload(Submission& work, const void* host, size_t bytes)
 
 std::shared_ptr<Buffer> queue_upload(Submission& work, const void* host, size_t bytes) {
   std::shared_ptr<Buffer> buffer = work.allocate(bytes);
-  if (bytes > 0)
-    work->check(work->copy_to_device(address_of(buffer->data()), host, bytes, work.stream().handle),
-                "copying to the GPU");
+  queue_upload_to(work, buffer->data(), host, bytes);
   return buffer;
+}
+
+void queue_upload_to(Submission& work, void* target, const void* host, size_t bytes) {
+  if (bytes > 0)
+    work->check(work->copy_to_device(address_of(target), host, bytes, work.stream().handle), "copying to the GPU");
 }
 
 void queue_download(Submission& work, void* host, const void* source, size_t bytes) {

@@ -13,6 +13,8 @@ std::shared_ptr<Buffer> upload(Submission& work, const void* host, size_t bytes)
 
 /// Queues a copy to a new buffer. `host` must stay as it is until that is done.
 std::shared_ptr<Buffer> queue_upload(Submission& work, const void* host, size_t bytes);
+/// Likewise, to memory that the caller has.
+void queue_upload_to(Submission& work, void* target, const void* host, size_t bytes);
 /// `host` is ready once the stream is.
 void queue_download(Submission& work, void* host, const void* source, size_t bytes);
 /// Copies to a new buffer from the memory of `holder`, which may be another GPU.

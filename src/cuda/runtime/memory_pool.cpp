@@ -122,9 +122,9 @@ std::optional<Block> MemoryPool::reuse(size_t bytes, const Request& request) {
   std::vector<Stream> busy;
   const auto is_over = [&](Use& use) {
     if (precedes(use)) return true;
-    // Recording on the default stream would spoil the capture of a stream that blocks on it.
-    if (use.is_open() || (!use.end && !request.may_wait) || std::ranges::count(busy, use.stream) > 0) return false;
-    if (use.ending().is_done()) return true;
+    if (use.is_open() || std::ranges::count(busy, use.stream) > 0) return false;
+    const bool can_ask = use.end || request.may_wait || !use.stream.is_shut_out();
+    if (can_ask && use.ending().is_done()) return true;
     busy.push_back(use.stream);
     return false;
   };

@@ -35,6 +35,13 @@ Capture Stream::capture() const {
   return status == CaptureStatus::None ? Capture{} : capture;
 }
 
+bool Stream::is_shut_out() const {
+  if (!is_default()) return false;
+  const ContextScope api = gpu->enter();
+  CaptureStatus status = CaptureStatus::None;
+  return api->capture_info(handle, &status, nullptr, nullptr, nullptr, nullptr) == Result::CaptureImplicit;
+}
+
 void Stream::wait(const Event& event, uint64_t capture_id) const {
   // A graph cannot depend on work outside it, so that work finishes now.
   if (capture_id != 0 && event.capture_id() == 0) return event.synchronize();

@@ -36,6 +36,9 @@ struct Stream {
 
   bool is_default() const { return *this == default_of(*gpu); }
   Capture capture() const;
+  /// Whether this is the default stream, and one that blocks on it is being captured. Any use of it would spoil that
+  /// capture, whose replays on that stream follow its work anyway.
+  bool is_shut_out() const;
   /// Holds back later work until `event`. `capture_id` is this stream's.
   void wait(const Event& event, uint64_t capture_id) const;
   /// Blocks this thread. Throws `DeviceError` during a capture, and leaves the capture intact.

@@ -56,6 +56,7 @@ void Submission::use(const std::shared_ptr<Buffer>& buffer, bool writes) {
 void Submission::follow(Stream lender) {
   if ((lender.gpu == stream_.gpu && lender.handle == stream_.handle) || std::ranges::count(lenders_, lender) > 0)
     return;
+  if (is_captured() && lender.is_shut_out()) return;
   const Capture theirs = lender.capture();
   stream_.wait(Event(lender, theirs.id), capture_.id);
   if (!is_captured()) capture_ = theirs;  // Waiting for captured work joins its capture.

@@ -81,8 +81,8 @@ def create(symbol, *arguments):
         return raw.create(symbol, *arguments)
 
 
-def new_stream():
-    return create("cuStreamCreate", 1)
+def new_stream(blocking=False):
+    return create("cuStreamCreate", 0 if blocking else 1)
 
 
 def order(first, second):
