@@ -1,5 +1,7 @@
 """Captured values that the function reaches in a roundabout way, or also changes, are not served stale either."""
 
+import collections
+import enum
 import functools
 import types
 
@@ -15,11 +17,12 @@ class Knob:
     def __init__(self):
         self.value = 1
         self.table = {"value": 1}
+        self.items = collections.UserList([1])
         self.array = np.ones(1, np.float32)
         self.record = np.ones(1, [("value", "f4")])[0]
 
     def turn(self):
-        self.value = self.table["value"] = self.array[0] = self.record["value"] = 3
+        self.value = self.table["value"] = self.array[0] = self.record["value"] = self.items[0] = 3
 
     def times(self, factor):
         return self.value * factor
@@ -41,6 +44,31 @@ def dispatching_to(function):
     return dispatcher
 
 
+def member_for(knob):
+    class Mode(enum.Enum):
+        ONLY = knob.table
+
+        def read(self):
+            return knob.value
+
+    Mode.ONLY.next = Mode.ONLY
+    return Mode.ONLY
+
+
+def number_with(knob):
+    class Number(float):
+        def read(self):
+            return knob.value
+
+    return Number(0)
+
+
+def matched(held):
+    match held:
+        case Knob(value=found):
+            return found
+
+
 @pytest.mark.parametrize(
     ("hold", "read"),
     [
@@ -49,6 +77,13 @@ def dispatching_to(function):
         (lambda knob: knob.record, lambda held: held["value"]),
         (lambda knob: {knob}, lambda held: sum(knob.value for knob in held)),
         (lambda knob: {knob: None}, lambda held: sum(knob.value for knob in held)),
+        (lambda knob: frozenset({knob}), lambda held: sum(knob.value for knob in held)),
+        (lambda knob: knob.items, lambda held: held[0]),
+        (member_for, lambda held: [mode.next for mode in [held]][0].read()),
+        (member_for, lambda held: held.value["value"]),
+        (lambda knob: type(member_for(knob)), lambda held: held.ONLY.read()),
+        (number_with, lambda held: held.read()),
+        (lambda knob: knob, matched),
         (lambda knob: knob, lambda held: held.once()),
         (lambda knob: knob, lambda held: held.dispatched(0)),
         (lambda knob: dispatching_to(lambda argument: knob.value), lambda held: held(0)),
@@ -63,6 +98,16 @@ def test_what_a_standard_wrapper_or_container_leads_to_is_checked(hold, read):
     assert [function(X)[1], function(X)[1], thor.stats()["traces"] - traces] == [1, 1, 1]
     knob.turn()
     assert function(X)[1] == 3
+
+
+def test_a_helper_whose_code_is_replaced_is_traced_again():
+    def helper(x):
+        return x + 1
+
+    function = thor.jit(lambda x: helper(x) * 2)
+    assert function(X)[0] == 2
+    helper.__code__ = (lambda x: x + 5).__code__
+    assert function(X)[0] == 10
 
 
 def through_a_local(state, counts, key):

@@ -61,8 +61,10 @@ def reads_of(code: CodeType) -> Reads:
     while pending:
         current = pending.pop()
         pending += [constant for constant in current.co_consts if isinstance(constant, CodeType)]
-        _scan([item for item in dis.get_instructions(current) if item.opname != "EXTENDED_ARG"], reads)
-        if _REFLECTION.intersection(current.co_names):
+        instructions = [item for item in dis.get_instructions(current) if item.opname != "EXTENDED_ARG"]
+        _scan(instructions, reads)
+        # A class pattern reads the attributes that it lists, or that the class does.
+        if _REFLECTION.intersection(current.co_names) or any(item.opname == "MATCH_CLASS" for item in instructions):
             strings = [constant for constant in current.co_consts if isinstance(constant, str)]
             reads.reflected_names = [*(reads.reflected_names or ()), *filter(str.isidentifier, strings)]
     return reads

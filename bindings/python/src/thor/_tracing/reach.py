@@ -30,9 +30,9 @@ from thor._tracing.swaps import MISSING, read_attribute, read_item
 from thor._tracing.trace import is_array
 from thor._tracing.user_code import is_user_code, is_user_module
 
-_ATOMS = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, range, slice, enum.Enum, frozenset)
-_SEQUENCES = (tuple, list, collections.deque)
-_COLLECTIONS = (*_SEQUENCES, set, bytearray, array.array, np.void)
+_ATOMS = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, range, slice)
+_SEQUENCES = (tuple, list, collections.deque, collections.UserList)
+_COLLECTIONS = (*_SEQUENCES, set, frozenset, bytearray, array.array, np.void)
 _ONLY_STORE = frozenset({"append", "appendleft", "extend", "add", "update", "clear", "insert"})
 #: A use of an instance may call any special method but these.
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "__init_subclass__")
@@ -66,7 +66,11 @@ class Place:
 
 
 def is_atom(value: Any) -> bool:
-    return value is MISSING or (issubclass(type(value), _ATOMS) and type(value) is not np.void)  # A record can change.
+    """Whether it leads to nothing else, and cannot change. A record can, as can a subclass that has attributes."""
+    kind = type(value)
+    if kind is frozenset:
+        return all(map(is_atom, value))
+    return value is MISSING or (issubclass(kind, _ATOMS) and kind is not np.void and not kind.__dictoffset__)
 
 
 def is_swapped(value: Any) -> bool:
@@ -142,6 +146,8 @@ class Reach:
             if value.__name__.partition(".")[0] not in _FIXED_MODULES or _leads_to_swap(value, name):
                 self._follow(self._child(vars(value), Fetch.item, name), rest)
             return
+        if name == "value" and isinstance(value, enum.Enum):
+            name = "_value_"
         if name in getattr(type(value), "_fields", ()) and isinstance(value, tuple):
             return self._follow(self._child(place, Fetch.item, type(value)._fields.index(name)), rest)  # type: ignore[attr-defined]
 
@@ -192,7 +198,7 @@ class Reach:
         mro = (value if isinstance(value, type) else type(value)).__mro__
         names = {name for kind in mro if self._is_user_class(kind) for name in vars(kind)}
         own = set() if isinstance(value, type) else {*_instance_attributes(value), *_module_members(value)}
-        self._escaped.append((place, names | own))
+        self._escaped.append((place, names | own | ({"value"} if isinstance(value, enum.Enum) else set())))
         for kind in filter(self._is_user_class, mro):
             for name, definition in list(vars(kind).items()):
                 is_special = name.startswith("__") and isinstance(definition, (FunctionType, _thor.Jitted))
@@ -210,7 +216,7 @@ class Reach:
             keys, place.contents = range(len(value)), len(value)
         for key in keys:
             self._follow(self._child(place, Fetch.item, key), ())
-        if isinstance(value, (Mapping, set)):
+        if isinstance(value, (Mapping, set, frozenset)):
             for member in value:
                 if not is_atom(member) and not isinstance(member, type):
                     self._root(member, rebindable=False)
@@ -231,6 +237,8 @@ class Reach:
         self._scanned.add(id(function))
         code = function.__code__
         reads = reads_of(code)
+        if function is not self._function:  # A notebook's autoreload gives a helper new code in place.
+            self._child(function, Fetch.attribute, "__code__")
         for name, chains in reads.globals.items():
             for chain in chains:
                 self._follow(self._child(function.__globals__, Fetch.item, name), chain)
