@@ -19,7 +19,9 @@ using kernel::Memory;
 using kernel::Nest;
 
 /// Code for these is much faster when their second operand is known.
-bool wants_literal(const Node& node) {
+bool wants_literal(const Graph& graph, const Node& node) {
+  const Node& first = graph[node.operands[0]];
+  if (node.op == Op::Divide) return first.op == Op::Cast && graph[first.operands[0]].type.dtype == DType::U8;
   const bool divides = node.op == Op::FloorDivide || node.op == Op::Remainder || node.op == Op::Fmod;
   return node.op == Op::Pow || node.op == Op::ShiftLeft || node.op == Op::ShiftRight ||
          (divides && is_integer(node.type.dtype));
@@ -134,7 +136,7 @@ class Lowering {
     std::vector<ExprId> operands;
     operands.reserve(node.operands.size());
     for (const NodeId operand : node.operands) operands.push_back(value(operand, at, guard));
-    if (const Expr& last = exprs()[operands.back()]; wants_literal(node) && last.kind == ExprKind::Uniform)
+    if (const Expr& last = exprs()[operands.back()]; wants_literal(graph_, node) && last.kind == ExprKind::Uniform)
       operands.back() = exprs().literal(last.scalar());
     return exprs().elementwise(node.op, node.type.dtype, std::move(operands));
   }

@@ -13,6 +13,24 @@ bool has_exact_inverse(Expr b) {
   return known && std::abs(std::frexp(known->to_double(), &exponent)) == 0.5 && std::abs(exponent) < exponent_bias(b);
 }
 
+/// `a / b` as two multiplications, if `a` is a byte and they give the quotient's bits for every one.
+std::optional<Expr> divide_byte(Expr a, Expr b) {
+  const std::optional<Scalar> known = b.constant();
+  const Instruction& source = a.builder().definition(a.value());
+  if (!known || !a.single() || !a.features().fma || source.opcode != Opcode::Convert ||
+      a.builder().type(source.operands[0]).dtype != DType::U8)
+    return std::nullopt;
+  const auto divisor = static_cast<float>(known->to_double());
+  if (std::isnan(divisor) || divisor < 0x1p-60F || divisor > 0x1p60F) return std::nullopt;
+  const float high = 1 / divisor;
+  const auto low = static_cast<float>(1.0 / divisor - high);
+  for (int byte = 0; byte < 256; ++byte) {
+    const auto x = static_cast<float>(byte);
+    if (std::fma(x, high, x * low) != x / divisor) return std::nullopt;
+  }
+  return mul_add(a, high, a * low);
+}
+
 /// Whether truncating went past the floor.
 Expr overshot(Expr rest, Expr b) { return select(b < 0, rest > 0, rest < 0); }
 
@@ -21,6 +39,7 @@ Expr overshot(Expr rest, Expr b) { return select(b < 0, rest > 0, rest < 0); }
 Expr divide(Expr a, Expr b) {
   const bool shared = b.lanes() == 1 && a.lanes() > 1;
   if (has_exact_inverse(b) || (a.features().fast_math && (shared || b.constant()))) return a * (1 / b);
+  if (const std::optional<Expr> quick = divide_byte(a, b)) return *quick;
   return a / b;
 }
 
