@@ -37,7 +37,15 @@ class Emitter {
       Operands operands;
       for (const Value operand : kernel_[value].operands) operands.push_back(values_[operand.id]);
       values_[value.id] = translate(value, operands);
+      if (kernel_[value].opcode == Opcode::Fma) keep_interleaved(kernel_[value].type);
     }
+  }
+
+  /// A wide polynomial is several chains side by side, which hide each other's latency. With only sixteen registers
+  /// LLVM would rather put them end to end, but it moves nothing past this label, which makes no code.
+  void keep_interleaved(Type type) {
+    if (out_.isa() == Isa::Avx2 && type.lanes * size_of(type.dtype) > 2 * vector_bytes(Isa::Avx2))
+      out_.call("void", "llvm.codeview.annotation", {{"metadata", "!{}"}});
   }
 
   Type operand_type(const Instruction& instruction, size_t position) const {
