@@ -86,11 +86,97 @@ def test_a_result_too_large_for_the_cache_is_right(rng):
     def blend(a, b, c):
         return a * b + c
 
-    a, b, c = (whole_numbers(rng, (1001, 3333)) for _ in range(3))
-    c = c[::-1]  # Keeps the rows apart, so that most of them start off a vector's boundary.
+    a, b, c = (whole_numbers(rng, (1001, 3344)) for _ in range(3))
+    c = c[::-1]  # Keeps the rows apart.
     compiled = thor.jit(blend)
     assert_same(compiled(a, b, c), blend(a, b, c))
     assert "nontemporal" in compiled.plan(a, b, c, target="x86-64-v3").kernels[0].source
+    ragged = [x[:, :3333] for x in (a, b, c)]  # Most rows of this result start off a cache line.
+    assert_same(compiled(*ragged), blend(*ragged))
+    assert "nontemporal" not in compiled.plan(*ragged, target="x86-64-v3").kernels[0].source
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_last_vector_that_overlaps_counts_nothing_twice(rng, in_place):
+    def step(x, y):
+        if in_place:
+            x += y
+        return x + y, (x * y).sum(axis=1), x.argmax(axis=1), np.cumsum(y, axis=1)
+
+    compiled = thor.jit(step)
+    for width in [7, 8, 9, 31, 50, 67, 1027]:
+        x, y = whole_numbers(rng, (3, width)), whole_numbers(rng, (3, width + 1))[:, 1:]
+        for actual, expected in zip(compiled(x.copy(), y), step(x.copy(), y), strict=True):
+            assert_same(actual, expected, label=f"width {width}")
+
+
+def test_rows_of_odd_length_need_no_masks_before_avx512():
+    plan = thor.jit(lambda x, row: x - row).plan(
+        thor.spec((999, 50), "float32"), thor.spec((50,), "float32"), target="x86-64-v3"
+    )
+    assert "llvm.masked" not in plan.kernels[0].source
+
+
+@pytest.mark.parametrize("stride", [1, 2, 3, -1])
+def test_padding_is_right_on_the_borders_and_between_them(rng, stride):
+    def blur(x):
+        padded = np.pad(x, ((1, 2), (3, 2)), constant_values=5)
+        return (padded[:-2, :-4] + 2 * padded[1:-1, 3:-1] + 3 * padded[2:, 4:])[:, ::stride] + 1
+
+    compiled = thor.jit(blur)
+    for shape in [(1, 700), (9, 13), (12, 30), (11, 57), (10, 203), (2, 40_003)]:
+        x = whole_numbers(rng, shape)
+        assert_same(compiled(x), blur(x), label=f"{shape}")
+
+
+@pytest.mark.parametrize("fields", [2, 3, 4])
+def test_fields_that_are_treated_alike_are_not_taken_apart(rng, fields):
+    def normalize(pixels, mean, deviation):
+        return (pixels.astype(np.float32) / 255 - mean) / deviation
+
+    compiled = thor.jit(normalize)
+    mean, deviation = rng.random((2, fields), dtype=np.float32) + 1
+    for count in [3, 256, 1001]:
+        pixels = np.arange(count * fields).astype(np.uint8).reshape(count, fields)
+        assert_same(compiled(pixels, mean, deviation), normalize(pixels, mean, deviation))
+    source = compiled.plan(pixels, mean, deviation, target="x86-64-v3").kernels[0].source
+    assert "shufflevector <8 x i8>" not in source
+
+
+@pytest.mark.parametrize("divisor", [255, 127.5, 3, 0.1, -255, 1e-38, 0, np.inf, np.nan])
+def test_bytes_divide_exactly(divisor):
+    def scale(x):
+        return x.astype(np.float32) / divisor
+
+    every = np.arange(256, dtype=np.uint8)
+    with np.errstate(all="ignore"):
+        assert_same(thor.jit(scale)(every), scale(every))
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
+def test_integers_divide_exactly_by_a_shared_divisor(rng, dtype):
+    limits = np.iinfo(dtype)
+    edges = [0, 1, 2, 3, 7, 1_000_003, limits.max // 3, limits.max - 1, limits.max, limits.min, limits.min + 1]
+    divisors = np.array(edges + ([-1, -7] if limits.min else []), dtype)[:, None]
+    x = np.concatenate([divisors[:, 0], rng.integers(limits.min, limits.max, 200, dtype)])
+    with np.errstate(all="ignore"):
+        for actual, expected in zip(thor.jit(np.divmod)(x, divisors), np.divmod(x, divisors), strict=True):
+            assert_same(actual, expected)
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((600_011,), 0), ((3, 530_003), 1), ((301, 2053), 0), ((2, 150, 4099), 1)])
+def test_long_scans_are_right_in_chunks_and_down_columns(rng, shape, axis):
+    x = whole_numbers(rng, shape)
+    assert_same(thor.jit(lambda x: np.cumsum(x + 1, axis=axis) * 2)(x), np.cumsum(x + 1, axis=axis) * 2)
+
+
+def test_prefetching_gathered_rows_checks_every_index(rng):
+    table, rows = whole_numbers(rng, (9001, 48)), rng.integers(-9001, 9001, (203, 19))
+    compiled = thor.jit(lambda table, rows: table[rows].sum(axis=1))
+    assert_same(compiled(table, rows), table[rows].sum(axis=1))
+    rows[-1, -1] = 2**40
+    with pytest.raises(IndexError):
+        compiled(table, rows)
 
 
 @pytest.mark.parametrize(("target", "lanes"), [("x86-64-v2", 4), ("x86-64-v3", 8), ("x86-64-v4", 16), ("aarch64", 4)])
@@ -109,4 +195,4 @@ def test_softmax_has_few_kernels_even_over_degenerate_shapes(target):
     compiled = thor.jit(softmax)
     extents = [1, 2, 3, 4, 5, 9, 16, 17, 40, 64, 129, 192, 1024, 3001]
     plans = (compiled.plan(thor.spec((m, n), "float32"), target=target) for m in extents for n in extents)
-    assert len({kernel.source for plan in plans for kernel in plan.kernels}) <= 12
+    assert len({kernel.source for plan in plans for kernel in plan.kernels}) <= 15

@@ -54,7 +54,7 @@ void Section::run_columns(const std::vector<Span>& tile) {
   const Value end = trip_count(range);
   const Value block = builder.integer(kernel::kSumBlock);
   builder.loop(builder.integer(0), end, block, [&](Value start) {
-    sweep(range.loop, start, builder.min(builder.add(start, block), end), 1, false, add_row);
+    sweep(range.loop, start, builder.min(builder.add(start, block), end), 1, Tail::None, add_row);
     for_each_vector([&](size_t k, Value offset, Value neutral) {
       add_to(k, totals[k], offset, builder.load(blocks[k], offset, lanes));
       builder.store(blocks[k], offset, neutral);
@@ -80,7 +80,7 @@ void Section::scan_columns(const std::vector<Span>& tile) {
                  [&](Value offset) { builder.store(carry, offset, neutral); });
   }
   lookahead = {.loop = down, .steps = 2};
-  sweep(down, builder.integer(0), extent(down), 1, false, [&] {
+  sweep(down, builder.integer(0), extent(down), 1, Tail::None, [&] {
     sweep_tile(tile, pitch, roots_of(stores), row_lanes_, [&](Value offset) {
       for (size_t k = 0; k < scans.size(); ++k) {
         const Value next = builder.splat(value(exprs[scans[k]].operands[0]), this->lanes());
@@ -102,12 +102,12 @@ void Section::sweep_tile(const std::vector<Span>& tile, Dim pitch, const std::ve
     hoist(roots, across);
     const Body inside = [&] { body(builder.add(origin, builder.sub(first_counter(across), begin))); };
     const Value middle = main_lanes > 0 ? end_of_main_loop(begin, end, main_lanes) : begin;
-    if (main_lanes > 0) sweep(across, begin, middle, main_lanes, false, inside);
-    sweep(across, middle, end, vectorization_.lanes(), true, inside);
+    if (main_lanes > 0) sweep(across, begin, middle, main_lanes, Tail::None, inside);
+    sweep(across, middle, end, vectorization_.lanes(), Tail::Masked, inside);
   };
   if (tile.size() == 1) return run_line(builder.integer(0));
   const LoopId down = tiling_.tiled[0].loop;
-  sweep(down, tile[0].begin, tile[0].end, 1, false,
+  sweep(down, tile[0].begin, tile[0].end, 1, Tail::None,
         [&] { run_line(builder.mul(builder.sub(first_counter(down), tile[0].begin), parameters.integer(pitch))); });
 }
 

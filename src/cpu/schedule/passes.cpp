@@ -48,7 +48,7 @@ Section::Pass Section::open_pass(const kernel::Range& range, const LoopBody& bod
   if (pass.takes_lanes)
     pass.lanes = pass.is_short ? vectorization_.lanes() : vectorization_.unrolled_lanes(range.loop, body);
 
-  pass.has_tail = pass.takes_lanes && !vectorization_.is_whole(range);
+  if (pass.takes_lanes && !vectorization_.is_whole(range)) pass.tail = tail_of(range);
   const std::vector<ExprId> computed =
       contents(exprs, body.roots, kernel::only(range.loop), body.deeper_loops()).varying;
   for (const ExprId id : computed) {
@@ -108,9 +108,9 @@ void Section::keep_for_later(Pass& pass, const std::vector<ExprId>& computed, co
   }
 }
 
-void Section::sweep(const Pass& pass, Value begin, Value end, bool tail, const Body& body) {
+void Section::sweep(const Pass& pass, Value begin, Value end, Tail tail, const Body& body) {
   const LoopId loop = pass.range.loop;
-  const int step = tail ? vectorization_.lanes() : pass.lanes;
+  const int step = tail == Tail::None ? pass.lanes : vectorization_.lanes();
   ++open_passes_;
   const Lookahead outside = std::exchange(lookahead, pass.lookahead);
   sweep(loop, begin, end, step, tail, [&] {
@@ -125,7 +125,7 @@ void Section::sweep(const Pass& pass, Value begin, Value end, bool tail, const B
       builder.store(kept.buffer, offset(kept), elements);
     }
     for (const ExprId id : pass.next_row)
-      if (!tail && leads_a_stream(id))
+      if (step == pass.lanes && tail != Tail::Masked && leads_a_stream(id))
         prefetch(id, parameters.integer(exprs.stride(exprs[id].index, nest.rows.back()).value_or(0)),
                  CacheLevel::First);
     body();

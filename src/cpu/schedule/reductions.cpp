@@ -80,7 +80,7 @@ void Section::run_reduction(ExprId reduction) {
                          main_lanes, position_dtype, is_short);
 
   const Body accumulate = [&] {
-    const Value mask = pass.takes_lanes ? active_lanes() : Value{};
+    const Value mask = pass.takes_lanes ? builder.both(active_lanes(), fresh_lanes_) : Value{};
     const Value position = counter(range.loop, position_dtype);
     for (size_t k = 0; k < running.size(); ++k) running[k].accumulator().add(value(body.roots[k]), position, mask);
   };
@@ -91,15 +91,15 @@ void Section::run_reduction(ExprId reduction) {
     const Value block = builder.integer(Dim{kernel::kSumBlock} * pass.lanes);
     builder.loop(zero, middle, block, [&](Value start) {
       for (Running& each : running) each.begin_block(main_lanes);
-      sweep(pass, start, builder.min(builder.add(start, block), middle), false, accumulate);
+      sweep(pass, start, builder.min(builder.add(start, block), middle), Tail::None, accumulate);
       for (const Running& each : running) each.end_block();
     });
   } else {
-    sweep(pass, zero, middle, false, accumulate);
+    sweep(pass, zero, middle, Tail::None, accumulate);
   }
-  if (pass.has_tail) {
+  if (pass.tail != Tail::None) {
     for (Running& each : running) each.begin_tail();
-    sweep(pass, middle, end, true, accumulate);
+    sweep(pass, middle, end, pass.tail, accumulate);
     for (const Running& each : running) each.end_block();
   }
   for (size_t k = 0; k < running.size(); ++k)

@@ -21,6 +21,15 @@ constexpr Dim kFewRows = 4;
 constexpr Dim kScanChunk = 1 << 15;
 constexpr Dim kFewestScanChunks = 16;
 
+/// Only aligned vectors can stream, and a line that is partly streamed is slowest of all.
+bool has_aligned_rows(const Nest& nest, const kernel::Store& store) {
+  const auto is_aligned = [&](const kernel::Term& term) {
+    const Dim stride = std::abs(term.coefficient);
+    return stride <= kLongestShuffledStride || stride * size_of(nest.exprs[store.value].dtype) % kCacheLine == 0;
+  };
+  return std::ranges::all_of(store.index.terms, is_aligned);
+}
+
 /// Streaming stores save reading each line before it is written. On Intel's server cores they are also slow to drain,
 /// and win only where loads take most of the time.
 bool should_stream(const Nest& nest) {
@@ -28,7 +37,10 @@ bool should_stream(const Nest& nest) {
     return static_cast<double>(nest.exprs.iterations(nest.exprs.loops(index))) * size_of(nest.exprs[value].dtype);
   };
   double written = 0;
-  for (const kernel::Store& store : nest.stores) written += bytes(store.index, store.value);
+  for (const kernel::Store& store : nest.stores) {
+    if (!has_aligned_rows(nest, store)) return false;
+    written += bytes(store.index, store.value);
+  }
   std::map<int32_t, double> read_from;
   for (ExprId id = 0; id < nest.exprs.size(); ++id) {
     const kernel::Expr& expr = nest.exprs[id];

@@ -15,6 +15,7 @@ Section::Section(kernel::Builder& builder, kernel::Parameters& parameters, const
   const std::optional<LoopId> row = vectorization_.vector_row();
   if (row) row_lanes_ = vectorization_.unrolled_lanes(*row, LoopBody::of_rows(nest));
   tiling_ = choose_tiling(nest, vectorization_, row_lanes_);
+  if (row && !is_slight(nest)) interior_ = find_interior(nest, *row);
   if (tiling_.is_transposing) lookahead.loop = tiling_.tiled[0].loop;
 }
 
@@ -71,7 +72,7 @@ void Section::run_tiles(size_t level, const std::vector<Span>& tile) {
   const LoopId loop = tiling_.tiled[level].loop;
   hoist(body.roots, loop, body.deeper_loops() | kernel::only(tiling_.tiled.back().loop));
   if (loop != vectorization_.vector_row())
-    return sweep(loop, tile[level].begin, tile[level].end, 1, false, [&] { run_tiles(level + 1, tile); });
+    return sweep(loop, tile[level].begin, tile[level].end, 1, Tail::None, [&] { run_tiles(level + 1, tile); });
   const Turning& turning = vectorization_.turning();
   if (turning.turns.empty() || turning.down) return run_vector_row(tile);
   const Value block = builder.integer(turning.block);
@@ -88,16 +89,57 @@ void Section::run_vector_row(const std::vector<Span>& tile) {
   const auto [begin, end] = tile.back();
   const Body inside = [&] { run_tiles(tile.size(), tile); };
   turn_all(/*spanning_tile=*/false, /*stores=*/false, tile);
-  const Value middle = end_of_main_loop(begin, end, row_lanes_);
-  sweep(loop, begin, middle, row_lanes_, false, inside);
-  sweep(loop, middle, end, vectorization_.lanes(), true, inside);
+  const Tail tail = tail_of({loop});
+  const auto run_tail = [&](Value from, Value to) { sweep(loop, from, to, vectorization_.lanes(), tail, inside); };
+  if (!interior_.guards.empty()) {
+    const Span main = whole_vectors_inside(tile.back());
+    sweep(loop, main.begin, main.end, row_lanes_, Tail::None, [&] {
+      for (const ExprId id : interior_.truths) define(id, builder.constant({DType::Bool, 1}));
+      inside();
+    });
+    // One copy of the code serves both borders.
+    builder.loop(builder.integer(0), builder.integer(2), builder.integer(1), [&](Value side) {
+      const Value is_first = builder.less(side, builder.integer(1));
+      run_tail(builder.select(is_first, begin, main.end), builder.select(is_first, main.begin, end));
+    });
+  } else if (is_all_tail(tail, row_lanes_)) {
+    run_tail(begin, end);
+  } else {
+    const Value middle = end_of_main_loop(begin, end, row_lanes_);
+    sweep(loop, begin, middle, row_lanes_, Tail::None, inside);
+    run_tail(middle, end);
+  }
   turn_all(/*spanning_tile=*/false, /*stores=*/true, tile);
+}
+
+Section::Span Section::whole_vectors_inside(const Span& row) {
+  const LoopId loop = tiling_.tiled.back().loop;
+  const Value zero = builder.integer(0);
+  const auto quotient = [&](Value a, Dim b) { return builder.apply(Opcode::Div, {a, builder.integer(b)}); };
+  Span inside = row;
+  bind({loop, zero});
+  for (const ExprId id : interior_.guards) {
+    const Dim stride = exprs.stride(exprs[id].index, loop).value_or(0);
+    const Value at_zero = first_offset(exprs[id].index);
+    if (stride > 0) {
+      inside.begin = builder.max(inside.begin, quotient(builder.sub(builder.integer(stride - 1), at_zero), stride));
+    } else if (stride < 0) {
+      inside.end = builder.min(inside.end, quotient(builder.sub(at_zero, builder.integer(stride)), -stride));
+    } else {
+      inside.end = builder.select(builder.less(at_zero, zero), zero, inside.end);
+    }
+  }
+  unbind();
+  const int lanes = vectorization_.lanes();
+  const Value past_border = end_of_main_loop(row.begin, builder.add(inside.begin, builder.integer(lanes - 1)), lanes);
+  const Value begin = builder.min(past_border, row.end);
+  return {begin, end_of_main_loop(begin, builder.max(begin, inside.end), row_lanes_)};
 }
 
 void Section::run_body(const LoopBody& body) {
   // Reductions come first, since they keep what is dear for the passes that store.
   for (const StoreGroup& group : body.stores)
-    if (body.depth == group[0]->loops.size())
+    if (body.depth == group[0]->loops.size() && body.stores.size() > 1)
       for (const kernel::Store* store : group) value(store->value);
   for (const StoreGroup& group : body.stores)
     if (body.depth < group[0]->loops.size()) run_store_pass(body.inside(group));
@@ -110,9 +152,19 @@ void Section::run_store_pass(const LoopBody& body) {
   const Pass pass = open_pass(range, body, {});
   const Value begin = builder.integer(0);
   const Value end = trip_count(range);
+  const Body inside = [&] { run_body(body); };
+  if (is_all_tail(pass.tail, pass.lanes)) return sweep(pass, begin, end, pass.tail, inside);
   const Value middle = end_of_main_loop(begin, end, pass.lanes);
-  sweep(pass, begin, middle, false, [&] { run_body(body); });
-  if (pass.has_tail) sweep(pass, middle, end, true, [&] { run_body(body); });
+  sweep(pass, begin, middle, Tail::None, inside);
+  if (pass.tail != Tail::None) sweep(pass, middle, end, pass.tail, inside);
+}
+
+Section::Tail Section::tail_of(const kernel::Range& range) const {
+  return vectorization_.overlaps(range) ? Tail::Overlapping : Tail::Masked;
+}
+
+bool Section::is_all_tail(Tail tail, int main_lanes) const {
+  return tail == Tail::Overlapping && main_lanes == vectorization_.lanes();
 }
 
 Section::Span Section::block_from(Value begin, Value block, Value end, Dim least) {
@@ -127,14 +179,22 @@ Value Section::end_of_main_loop(Value begin, Value end, int lanes) {
   return builder.add(begin, builder.apply(Opcode::And, {length, builder.integer(-lanes)}));
 }
 
-void Section::sweep(LoopId loop, Value begin, Value end, int lanes, bool tail, const Body& body) {
+void Section::sweep(LoopId loop, Value begin, Value end, int lanes, Tail tail, const Body& body) {
   const bool was_in_vector_loop = std::exchange(in_vector_loop_, in_vector_loop_ || lanes > 1);
   const std::optional<LoopId> was_around = std::exchange(lookahead.around, lanes > 1 ? lookahead.around : loop);
-  builder.loop(begin, end, builder.integer(lanes), [&](Value first) {
-    bind({loop, first, lanes, tail ? builder.sub(end, first) : Value{}});
+  const Value were_fresh = fresh_lanes_;
+  builder.loop(begin, end, builder.integer(lanes), [&](Value wanted) {
+    Value first = wanted;
+    if (tail == Tail::Overlapping) {
+      first = builder.min(wanted, builder.sub(end, builder.integer(lanes)));
+      const Value repeated = builder.convert(builder.sub(wanted, first), DType::I32);
+      fresh_lanes_ = builder.apply(Opcode::Le, {repeated, builder.ramp({DType::I32, lanes})});
+    }
+    bind({loop, first, lanes, tail == Tail::Masked ? builder.sub(end, first) : Value{}});
     body();
     unbind();
   });
+  fresh_lanes_ = were_fresh;
   in_vector_loop_ = was_in_vector_loop;
   lookahead.around = was_around;
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "cpu/schedule/interior.h"
 #include "cpu/schedule/tiling.h"
 #include "cpu/schedule/vector_access.h"
 #include "cpu/schedule/vectorization.h"
@@ -21,13 +22,15 @@ class Section final : private VectorAccess {
   void build(Dim first_task);
 
  private:
+  /// How a loop deals with a last vector that would pass its end.
+  enum class Tail : uint8_t { None, Masked, Overlapping };
   /// A loop inside a row.
   struct Pass {
     kernel::Range range;
     bool takes_lanes = false;
-    bool has_tail = false;  ///< False if the main loop is known to reach the end.
-    bool is_short = false;  ///< See `Vectorization::is_short`.
-    int lanes = 1;          ///< Of its main loop.
+    Tail tail = Tail::None;  ///< None if the main loop is known to reach the end.
+    bool is_short = false;   ///< See `Vectorization::is_short`.
+    int lanes = 1;           ///< Of its main loop.
     std::vector<ExprId> reused;
     std::vector<ExprId> saved;
     Lookahead lookahead;
@@ -50,13 +53,18 @@ class Section final : private VectorAccess {
   void run_task(Value task);
   void run_tiles(size_t level, const std::vector<Span>& tile);
   void run_vector_row(const std::vector<Span>& tile);
+  /// The part of `row` for the main loop: in the interior, and a whole number of vectors from its start.
+  Span whole_vectors_inside(const Span& row);
   void run_body(const LoopBody& body);
   void run_store_pass(const LoopBody& body);
   /// The block from `begin`, which takes in the rest up to `end` if that is shorter than `least`.
   Span block_from(Value begin, Value block, Value end, Dim least);
   Value end_of_main_loop(Value begin, Value end, int lanes);
-  /// Each iteration is `lanes` wide; in a `tail`, the lanes past `end` are masked.
-  void sweep(LoopId loop, Value begin, Value end, int lanes, bool tail, const Body& body);
+  Tail tail_of(const kernel::Range& range) const;
+  /// Whether the tail's loop is as good as the main one, which can then be left out.
+  bool is_all_tail(Tail tail, int main_lanes) const;
+  /// Each iteration is `lanes` wide.
+  void sweep(LoopId loop, Value begin, Value end, int lanes, Tail tail, const Body& body);
   Value reserve_scratch(DType dtype, Dim elements);
   Value reserve_scratch_bytes(Dim bytes);  ///< Gives their offset.
 
@@ -82,7 +90,7 @@ class Section final : private VectorAccess {
 
   // passes.cpp
   Pass open_pass(const kernel::Range& range, const LoopBody& body, const std::vector<ExprId>& reductions);
-  void sweep(const Pass& pass, Value begin, Value end, bool tail, const Body& body);
+  void sweep(const Pass& pass, Value begin, Value end, Tail tail, const Body& body);
   void keep_for_later(Pass& pass, const std::vector<ExprId>& computed, const std::vector<ExprId>& reductions);
   void plan_prefetches(Pass& pass, const std::vector<ExprId>& computed);
   int lanes_of(ExprId id) const;
@@ -93,8 +101,10 @@ class Section final : private VectorAccess {
 
   Vectorization vectorization_;
   Tiling tiling_;
+  Interior interior_;
   int row_lanes_ = 1;
   bool in_vector_loop_ = false;
+  Value fresh_lanes_;  // In an overlapping tail, those that no earlier iteration covered.
   int open_passes_ = 0;
   std::map<ExprId, Value> scan_carries_;
   std::map<const Turn*, Turned> turned_;

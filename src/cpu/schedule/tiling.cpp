@@ -119,10 +119,15 @@ Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int s
   };
   const Turning& turning = vectorization.turning();
   const bool turns = vector_row && !turning.turns.empty();
-  const std::optional<LoopId> transposed = vector_row && !turns ? transposed_row(nest, *vector_row) : std::nullopt;
-  if (vector_row && !turns && !transposed) tiling.streamed = reductions_to_stream(nest, *vector_row);
-  const std::vector<ExprId> scans =
-      vector_row && !turns && !transposed ? scans_to_stream(nest, *vector_row) : std::vector<ExprId>{};
+  std::optional<LoopId> transposed;
+  std::vector<ExprId> scans;
+  if (vector_row && !turns) transposed = transposed_row(nest, *vector_row);
+  if (vector_row && !turns && !transposed) {
+    tiling.streamed = reductions_to_stream(nest, *vector_row);
+    scans = scans_to_stream(nest, *vector_row);
+  }
+  // A last vector that moves back must stay within its task.
+  const Dim shortest = vector_row && vectorization.overlaps({*vector_row}) ? vectorization.lanes() : 1;
   if (vector_row && !scans.empty()) {
     tiling.streamed = scans;
     const Dim share = nest.exprs.extent(*vector_row) / kScanningTasks;
@@ -139,7 +144,7 @@ Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int s
     // A gather revisits each cache line for every row of the tile, so its tile must fit the first-level cache.
     const Dim height = std::min(kGatheredTileSide, nest.exprs.extent(*transposed));
     tile(*vector_row,
-         round_up(std::clamp<Dim>(budget / height, 1, kGatheredTileSide * kGatheredTileSide / height), step));
+         round_up(std::clamp<Dim>(budget / height, 1, kGatheredTileSide * kGatheredTileSide / height), step), shortest);
     tile(*transposed, budget);
   } else if (vector_row && !tiling.streamed.empty()) {
     const Dim width = nest.exprs.extent(*vector_row);
@@ -150,7 +155,7 @@ Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int s
     if (is_narrow && !tiling.outer.empty() && !kernel::contains(ragged_rows(nest), tiling.outer.back()))
       tile(tiling.outer.back(), budget);
   } else {
-    if (vector_row) tile(*vector_row, round_up(budget, step));
+    if (vector_row) tile(*vector_row, round_up(budget, step), shortest);
     if (!tiling.outer.empty()) tile(tiling.outer.back(), budget);
   }
   tiling.tasks *= nest.exprs.iterations(kernel::loop_set(tiling.outer));

@@ -1,7 +1,6 @@
 // Moves the runs of a `Turn` between their buffer and scratch memory.
 
 #include <algorithm>
-
 #include <utility>
 
 #include "cpu/schedule/section.h"
@@ -126,7 +125,7 @@ void Section::move_runs(const Turn& turn, const std::vector<Span>& tile) {
 
   if (turn.continuation != 0) bind({*turning.down, turned.first_down});
   if (turn.line) {
-    sweep(*turn.line, builder.integer(0), extent(*turn.line), 1, false,
+    sweep(*turn.line, builder.integer(0), extent(*turn.line), 1, Tail::None,
           [&] { move_line(builder.mul(first_counter(*turn.line), turned.length)); });
   } else {
     move_line(builder.integer(0));

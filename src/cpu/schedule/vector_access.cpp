@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "nest/reads.h"
 #include "support/arithmetic.h"
@@ -200,42 +201,51 @@ Value VectorAccess::piece_mask(int piece, int stride, int gap) {
 }
 
 void VectorAccess::store_all(const StoreGroup& stores) {
-  for (const Store* target : stores) value(target->value);
   StoreGroup pending = stores;
   std::ranges::stable_sort(pending, {}, [](const Store* target) { return target->index.offset; });
+  std::vector<std::pair<StoreGroup, std::vector<Value>>> records;
+  StoreGroup others;
   while (!pending.empty()) {
-    const Store& target = *pending[0];
-    const Dim stride = lane_stride(target.index).value_or(0);
-    StoreGroup done = stride <= kLongestShuffledStride ? fields_from(target, pending, stride) : StoreGroup{};
+    const Store* target = pending[0];
+    const Dim stride = lane_stride(target->index).value_or(0);
+    StoreGroup done = stride <= kLongestShuffledStride ? fields_from(*target, pending, stride) : StoreGroup{};
     if (done.empty()) {
-      if (stride == -1) {
-        store_reversed(target);
-      } else {
-        store(target, value(target.value));
-      }
-      done = {&target};
+      value(target->value);
+      done = {others.emplace_back(target)};
     } else {
-      store_interleaved(done);
+      records.emplace_back(done, record_pieces(done));
     }
     for (const Store* field : done) std::erase(pending, field);
   }
+  for (const auto& [fields, pieces] : records) store_records(fields, pieces);
+  for (const Store* target : others) {
+    if (lane_stride(target->index) == -1) {
+      store_reversed(*target);
+    } else {
+      store(*target, value(target->value));
+    }
+  }
 }
 
-void VectorAccess::store_interleaved(const StoreGroup& fields) {
+Value VectorAccess::interleave(const std::vector<ExprId>& fields, int piece) {
   const auto stride = static_cast<int>(fields.size());
+  const int first = piece * lanes();
   std::vector<Value> values;
-  for (const Store* field : fields) values.push_back(builder.splat(value(field->value), lanes()));
-  const DType dtype = builder.type(values[0]).dtype;
+  for (const ExprId field : fields) values.push_back(builder.splat(value(field), lanes()));
+  return pick(builder, values, [&](int lane) { return (first + lane) % stride * lanes() + (first + lane) / stride; });
+}
+
+void VectorAccess::store_records(const StoreGroup& fields, const std::vector<Value>& pieces) {
+  const auto stride = static_cast<int>(fields.size());
+  const DType dtype = builder.type(pieces[0]).dtype;
   const Value buffer = parameters.buffer(fields[0]->memory, dtype);
   const Value start = first_offset(fields[0]->index);
 
   const Value ahead = builder.add(start, prefetch_distance(fields[0]->index, dtype));
   if (!streams_) prefetch_lines(buffer, ahead, stride * lanes(), lookahead.level);
   for (int piece = 0; piece < stride; ++piece) {
-    const int first = piece * lanes();
-    const Value elements =
-        pick(builder, values, [&](int lane) { return (first + lane) % stride * lanes() + (first + lane) / stride; });
-    const Value offset = builder.add(start, builder.integer(first));
+    const Value elements = pieces[piece];
+    const Value offset = builder.add(start, builder.integer(Dim{piece} * lanes()));
     if (const Value mask = piece_mask(piece, stride, 0); mask || !streams_) {
       builder.store(buffer, offset, elements, mask);
     } else {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "cpu/schedule/vectorization.h"
@@ -51,10 +53,19 @@ class VectorAccess : public kernel::Evaluator {
   void store_reversed(const kernel::Store& target);
   Value load_strided(const kernel::Expr& expr, int stride);
   Value load_strided_where(const kernel::Expr& expr, int stride);
-  void store_interleaved(const StoreGroup& fields);
+  /// One of the vectors that `fields` fill when they take turns.
+  Value interleave(const std::vector<ExprId>& fields, int piece);
+  void store_records(const StoreGroup& fields, const std::vector<Value>& pieces);
   Value piece_mask(int piece, int stride, int gap);
 
   void prefetch_lines(Value buffer, Value offset, int elements, CacheLevel level);
+
+  // records.cpp
+  bool is_same_in_every_lane(const std::vector<ExprId>& fields) const;
+  bool are_alike(const std::vector<ExprId>& fields, std::set<std::vector<ExprId>>& seen) const;
+  Value as_in_memory(const std::vector<ExprId>& fields, int piece, std::map<std::vector<ExprId>, Value>& known);
+  /// The vectors that stores of consecutive fields write.
+  std::vector<Value> record_pieces(const StoreGroup& stores);
 
   bool streams_;
 };

@@ -140,9 +140,28 @@ Vectorization::Costs Vectorization::loop_costs(LoopId loop, const LoopBody& body
           .scalar = static_cast<double>(extent) * body_cost(only(loop), body, std::nullopt)};
 }
 
+bool Vectorization::is_short(LoopId loop) const {
+  const Dim extent = nest_.exprs.extent(loop);
+  return !is_slight_ && !nest_.rows.empty() && extent <= Dim{8} * lanes_ &&
+         (extent >= lanes_ || isa_ == Isa::Avx512 || nest_.row_count() >= lanes_);
+}
+
 bool Vectorization::is_whole(const kernel::Range& range) const {
   const bool is_long = !is_slight_ && !nest_.rows.empty() && !is_short(range.loop);
   return is_long && !range.limit && nest_.exprs.extent(range.loop) % kMaxLanes == 0;
+}
+
+/// Only AVX-512's masks are cheap. AMD's AVX2 takes some twenty cycles over a masked store, and SSE4 has none.
+bool Vectorization::overlaps(const kernel::Range& range) const {
+  const bool runs_often = std::ranges::any_of(nest_.rows, [&](LoopId row) { return row != range.loop; });
+  if (isa_ == Isa::Avx512 || is_slight_ || !runs_often) return false;
+  if (range.limit || nest_.exprs.extent(range.loop) < lanes_) return false;
+  for (ExprId id = 0; id < nest_.exprs.size(); ++id) {
+    const Expr& expr = nest_.exprs[id];
+    if (expr.kind == ExprKind::Scan && expr.range.loop == range.loop) return false;
+    if (expr.kind == ExprKind::Load && expr.memory.written) return false;
+  }
+  return true;
 }
 
 bool Vectorization::takes_lanes(LoopId loop, const LoopBody& body) const {
@@ -155,19 +174,22 @@ int Vectorization::unrolled_lanes(LoopId loop, const LoopBody& body) const {
   std::vector<bool> needed(exprs.size());
   for (const ExprId root : body.roots) needed[root] = true;
   int code = 0;
+  bool has_polynomial = false;  // Its chain of multiply-adds is worth overlapping, even at the price of spills.
   for (ExprId id = exprs.size() - 1; id >= 0; --id) {
     const Expr& expr = exprs[id];
     if (!needed[id] || !kernel::contains(expr.loops, loop)) continue;
     for (const ExprId dependency : expr.dependencies()) needed[dependency] = true;
     if (expr.kind == ExprKind::Load && access_cost(expr, loop) > 0) return lanes_;
     code += own_cost(expr);
+    has_polynomial |= is_float(expr.dtype) && own_cost(expr) >= info(Op::Exp).cost;
   }
   for (const StoreGroup& group : body.stores)
     for (const kernel::Store* store : group)
       if (access_cost(*store, loop) > 0) return lanes_;
   // A light pass that only stores has no chain to overlap, and compile time follows the size of the code.
   if (body.depth > 0 && contents(exprs, body.roots, only(loop)).varying.size() <= kLightPassSize) return lanes_ * 2;
-  const int vectors = code > kMaxUnrolledCost ? 1 : isa_ == Isa::Avx512 || code <= kSmallBodyCost ? 4 : 2;
+  const bool takes_four = isa_ == Isa::Avx512 || code <= kSmallBodyCost || (isa_ == Isa::Avx2 && has_polynomial);
+  const int vectors = code > kMaxUnrolledCost ? 1 : takes_four ? 4 : 2;
   return std::min(lanes_ * vectors, kMaxLanes);
 }
 

@@ -41,11 +41,11 @@ class Vectorization {
   /// For a loop inside the rows, with no vector loop around it.
   bool takes_lanes(LoopId loop, const LoopBody& body) const;
   /// Whether `loop` is so few vectors long that unrolling it, or compensating its sums, would cost more than its work.
-  bool is_short(LoopId loop) const {
-    return !is_slight_ && !nest_.rows.empty() && nest_.exprs.extent(loop) <= Dim{8} * lanes_;
-  }
+  bool is_short(LoopId loop) const;
   /// Whether the main loop over `range` reaches its end. All passes over it agree, lest each multiply the kernels.
   bool is_whole(const kernel::Range& range) const;
+  /// Whether the last vector over `range` moves back to end with it, and repeats some work in place of masking.
+  bool overlaps(const kernel::Range& range) const;
   /// The lanes of the main vector loop: several machine vectors, whose chains of dependencies then overlap.
   int unrolled_lanes(LoopId loop, const LoopBody& body) const;
 

@@ -47,7 +47,9 @@ class StoredProgram:
         outputs = [_output(entry, made) for entry in schema.items(self.manifest["outputs"])]
         for entry in schema.items(self.manifest["writes"]):
             target, node = schema.fields(entry, "input", "node")
-            self._write(schema.earlier(target, inputs), checks.require_value(schema.earlier(node, made), "a write"), inputs)
+            self._write(
+                schema.earlier(target, inputs), checks.require_value(schema.earlier(node, made), "a write"), inputs
+            )
         leaves = {
             "output": lambda number: schema.earlier(number, outputs),
             "input": lambda number: schema.earlier(number, inputs),

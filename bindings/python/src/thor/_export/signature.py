@@ -58,7 +58,10 @@ class Signature:
 
 def _decode_spec(stored: Json) -> Spec:
     shape, dtype = schema.fields(stored, "shape", "dtype")
-    return spec([x if type(x) is str else schema.size(schema.integer(x), {}) for x in schema.each_axis(shape)], schema.dtype(dtype))
+    return spec(
+        [x if type(x) is str else schema.size(schema.integer(x), {}) for x in schema.each_axis(shape)],
+        schema.dtype(dtype),
+    )
 
 
 class _Match:

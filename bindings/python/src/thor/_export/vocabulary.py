@@ -99,7 +99,9 @@ def _decode_body(value: Json, sizes: Sizes) -> Body:
         return parameters[-1]
 
     made = decode_nodes(entries, sizes, {"parameter": Leaf((), parameter)})
-    return Body(parameters, [checks.require_real_value(schema.earlier(k, made), "a body") for k in schema.items(results)])
+    return Body(
+        parameters, [checks.require_real_value(schema.earlier(k, made), "a body") for k in schema.items(results)]
+    )
 
 
 def _decode_options(value: Json, sizes: Sizes) -> str:
