@@ -24,7 +24,7 @@ CXX_LAYERS = [
 ]
 
 PYTHON_LAYERS = [
-    {"_thor", "_build"},
+    {"_thor", "_build", "_limits"},
     {"_bytecode", "_dtypes", "_errors", "_nest"},
     {"_array/context", "_array/dispatch", "_host", "_host_dlpack", "_pickling", "_streams"},
     {"_tracing/user_code"},
