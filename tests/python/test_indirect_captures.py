@@ -79,7 +79,7 @@ def matched(held):
         (lambda knob: {knob: None}, lambda held: sum(knob.value for knob in held)),
         (lambda knob: frozenset({knob}), lambda held: sum(knob.value for knob in held)),
         (lambda knob: knob.items, lambda held: held[0]),
-        (member_for, lambda held: [mode.next for mode in [held]][0].read()),
+        (member_for, lambda held: held.next.next.read()),
         (member_for, lambda held: held.value["value"]),
         (lambda knob: type(member_for(knob)), lambda held: held.ONLY.read()),
         (number_with, lambda held: held.read()),

@@ -176,3 +176,23 @@ def test_numpys_composite_functions(device, rng):
     ]
     x, y = rng.standard_normal((2, 3, 5), dtype=np.float32)
     check(device, expressions, x=x, y=y)
+
+
+def test_a_ufunc_reduces_a_list_of_traced_arrays():
+    def function(x):
+        masks = np.logical_and.reduce([x > 0, x < 3, x != 1])
+        return masks, np.maximum.reduce((x, 2 - x), axis=0), np.add.accumulate([x, x]), np.add.reduce([1, 2])
+
+    x = np.arange(4, dtype=np.float32)
+    for ours, theirs in zip(thor.jit(function)(x), function(x), strict=True):
+        assert_same(ours, theirs)
+
+
+def test_the_parts_of_a_float_argument_stay_weak():
+    def function(x, t):
+        return np.real(t) * x, np.imag(t) + x, np.real(2j * t + t) * x, np.imag(2j * t) * x, np.angle(-t * 1j) > x
+
+    x, jitted = np.arange(4, dtype=np.float32), thor.jit(function)
+    for t in (0.5, 3.0):
+        for ours, theirs in zip(jitted(x, t), function(x, t), strict=True):
+            assert_same(ours, theirs)

@@ -74,6 +74,7 @@ class Load(NamedTuple):
     name: str
     is_called: bool  #: Whether the attribute is loaded only to be called. If that is unclear, it is not.
     is_class_info: bool  #: Whether it is, or is in, the second argument of `isinstance`.
+    following: str | None  #: The attribute that is at once loaded from it, if any.
 
 
 @functools.lru_cache(maxsize=1024)
@@ -87,7 +88,9 @@ def attribute_loads(code: CodeType) -> dict[int, Load]:
         if instruction.opname in _ATTRIBUTE_LOADS:
             offsets = range(ends[instructions[position - 1].offset], ends[instruction.offset])
             is_class_info = "isinstance" in code.co_names and _ends_two_arguments(instructions, position)
-            load = Load(instruction.argval, _is_called(instructions, position), is_class_info)
+            after = instructions[position + 1]
+            following = after.argval if after.opname in ("LOAD_ATTR", "LOAD_METHOD") else None
+            load = Load(instruction.argval, _is_called(instructions, position), is_class_info, following)
             loads.update(dict.fromkeys(offsets, load))
     return loads
 

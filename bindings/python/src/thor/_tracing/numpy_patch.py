@@ -11,7 +11,7 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterator
-from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType
+from types import BuiltinFunctionType, FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -108,6 +108,17 @@ def _replace_call(original: Any, for_library: bool) -> Callable[..., Any]:
     return entry_point(function)
 
 
+def _replace_method(ufunc: Any, name: str) -> SimpleNamespace:
+    """Stands for the ufunc in `np.maximum.reduce([a, b, c])`, where NumPy would miss the tensors."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], (list, tuple)) and convert.holds_symbolic(args[0]):
+            args = (convert.as_tensor(args[0], f"{ufunc.__name__}.{name}"), *args[1:])
+        return getattr(ufunc, name)(*args, **kwargs)
+
+    return SimpleNamespace(**{name: entry_point(method)})
+
+
 class _IndexTrick:
     """Stands for an object such as `np.r_` or `np.mgrid`."""
 
@@ -191,6 +202,8 @@ def _replacement_in(frame: FrameType, name: str, value: Any, trace: Trace) -> An
         return None if for_library else _new_array if load.is_called else _ARRAY if load.is_class_info else None
     if name in _FOR_USERS:
         return (_FOR_LIBRARIES if for_library else _FOR_USERS).get(name)
+    if type(value) is np.ufunc and load.following in ("reduce", "accumulate") and not for_library:
+        return _replace_method(value, load.following)
     return _replace_call(value, for_library) if load.is_called else None
 
 
