@@ -25,6 +25,23 @@ bool fits_32_bits(Bounds bounds) {
   return bounds.low >= std::numeric_limits<int32_t>::min() && bounds.high <= std::numeric_limits<int32_t>::max();
 }
 
+/// Whether `root` runs one of the `open` loops again, around a reduction that depends on that loop.
+bool reopens_around_reduction(const Expressions& exprs, ExprId root, LoopSet open) {
+  std::vector<LoopSet> of_reductions(root + 1);
+  std::vector<bool> reopens(root + 1);
+  for (ExprId id = 0; id <= root; ++id) {
+    const Expr& expr = exprs[id];
+    for (const ExprId dependency : expr.dependencies()) {
+      of_reductions[id] |= of_reductions[dependency];
+      reopens[id] = reopens[id] || reopens[dependency];
+    }
+    if (expr.kind != ExprKind::Reduce) continue;
+    reopens[id] = reopens[id] || contains(of_reductions[id] & open, expr.range.loop);
+    of_reductions[id] |= expr.loops;
+  }
+  return reopens[root];
+}
+
 }  // namespace
 
 Evaluator::Evaluator(Builder& builder, Parameters& parameters, const Nest& nest, DType index_dtype)
@@ -150,11 +167,15 @@ std::vector<ExprId> Evaluator::ready_siblings(ExprId reduction) const {
     }
     return true;
   };
+  LoopSet open = 0;
+  for (const Binding& binding : bindings_) open |= only(binding.loop);
   std::vector<ExprId> siblings{reduction};
   for (ExprId id = 0; id < exprs.size(); ++id) {
     const Expr& other = exprs[id];
     const bool alike = other.kind == ExprKind::Reduce && other.range == first.range && other.loops == first.loops;
-    if (alike && id != reduction && !is_known(id) && is_ready(other)) siblings.push_back(id);
+    if (!alike || id == reduction || is_known(id) || !is_ready(other)) continue;
+    // The reduction within might be one that is running now, which would bring this sibling along again without end.
+    if (!reopens_around_reduction(exprs, id, open)) siblings.push_back(id);
   }
   return siblings;
 }
