@@ -36,7 +36,7 @@ CXX_FILES := $(shell find src kernels bindings tests -name '*.cpp' -o -name '*.h
 BUILD_INPUTS := CMakeLists.txt bindings/python/CMakeLists.txt $(wildcard cmake/*.cmake) \
   $(shell find src kernels bindings/python/native tests/cpp -name __pycache__ -prune -o -print)
 
-.PHONY: demo test test-cpu-level test-emulated test-headers test-frameworks test-packaging fuzz bench gpu-check wheels lint lint-style lint-tidy lint-headers format install clean
+.PHONY: demo test test-cpu-level test-emulated test-headers test-frameworks test-packaging fuzz fuzz-planted bench gpu-check wheels lint lint-style lint-tidy lint-headers format install clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-builtin-rules
 
@@ -60,9 +60,12 @@ test-emulated: install .venv/has-test
 	tests/emulator/run --sm 89 $(PYTEST) --device=cuda --sample=1/8 $(ARGS)
 	tests/emulator/run --sm 90 $(PYTEST) --device=cuda --sample=2/8 $(ARGS)
 
-# Random programs: make fuzz ARGS="--count 100000". For the GPU: tests/emulator/run make fuzz ARGS=--device=cuda
+# Random programs: make fuzz ARGS="--count 100000". docs/fuzzing.md has the rest.
 fuzz: install .venv/has-test
 	PYTHONPATH=tests/python $(BIN)/python -m random_programs $(ARGS)
+
+fuzz-planted: install .venv/has-test
+	PYTHONPATH=tests/python $(BIN)/python -m random_programs.plant --build $(BUILD) $(ARGS)
 
 test-headers: $(CONDA)/nvidia-headers/created .venv/has-test
 	NVIDIA_HEADERS=$(CURDIR)/$(<D) $(BIN)/python -m pytest tests/headers $(ARGS)

@@ -1,23 +1,25 @@
-"""Checks random programs, and prints each one that fails, shrunk. docs/testing.md says how."""
+"""Checks random programs, and prints each one that fails, shrunk. docs/fuzzing.md says how."""
 
 import argparse
-import itertools
 import math
 import os
 import platform
 import random
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from random_programs.generator import KINDS, generate
+from random_programs.program import REFUSALS
 from random_programs.shrink import shrink
 from random_programs.worker import Worker
 
 X86_LEVELS = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
+SECONDS_BETWEEN_REPORTS = 30
 IMPORTS = "import numpy as np, thor\nfrom scipy import special\nfrom random_programs.program import sample"
 
 
@@ -41,6 +43,7 @@ def parse_options():
     add("--timeout", type=float, default=120, help="the seconds after which a program has hung (default: 120)")
     add("--shrink", type=float, default=60, help="the most seconds to spend shrinking each failure (default: 60)")
     add("--failures", type=int, default=10, help="stop after this many (default: 10)")
+    add("--cache", help="a folder in which to keep compiled kernels for later runs; by default a temporary one")
     return parser.parse_args()
 
 
@@ -59,7 +62,8 @@ class Campaign:
         self.levels = ["cuda"] if options.device == "cuda" else options.levels or supported_levels()
         self.checked, self.tally, self.failures = Counter(), Counter(), 0
         self.is_interrupted = False
-        self._numbers, self._lock = itertools.count(), threading.Lock()
+        self._next_seed, self._end, self._unfinished = options.seed, options.seed + options.count, set()
+        self._lock = threading.Lock()
         self._start = self._last_report = time.monotonic()
 
     def work(self):
@@ -67,45 +71,62 @@ class Campaign:
         options = self.options
         workers = {level: Worker(options.device, _environment(level), options.timeout) for level in self.levels}
         try:
-            while (number := next(self._numbers)) < options.count and not self._is_over():
-                seed = options.seed + number
+            while (seed := self._take_seed()) is not None:
                 level = self.levels[seed % len(self.levels)]
                 self._check(seed, level, workers[level])
         finally:
             for worker in workers.values():
                 worker.stop()
 
-    def _is_over(self):
-        is_late = time.monotonic() - self._start > self.options.seconds
-        return is_late or self.is_interrupted or self.failures >= self.options.failures
+    def _take_seed(self):
+        with self._lock:
+            is_late = time.monotonic() - self._start > self.options.seconds
+            if self._next_seed == self._end or is_late or self.is_interrupted or self.failures >= self.options.failures:
+                return None
+            self._unfinished.add(self._next_seed)
+            self._next_seed += 1
+            return self._next_seed - 1
 
     def _check(self, seed, level, worker):
-        options = self.options
-        fault = worker.find_fault((seed, options.kind))
+        worker.tally.clear()
+        try:
+            fault = worker.find_fault((seed, self.options.kind))
+        except REFUSALS as refusal:  # The generator's own fault, which must not pass for a program that is right.
+            fault = f"Invalid: {refusal}"
         if self.is_interrupted:  # Ctrl-C has ended the worker too.
             return
         with self._lock:
+            self._unfinished.remove(seed)
             self.checked[level] += 1
             self.failures += fault is not None
             self.tally.update(worker.tally)
-            if time.monotonic() - self._last_report > 30:
+            if time.monotonic() - self._last_report > SECONDS_BETWEEN_REPORTS:
                 self._last_report = time.monotonic()
-                print(f"{self.checked.total()} programs so far, {self.failures} failed", flush=True)
+                print(f"{self.checked.total()} programs so far, {self.failures} failed. {self._rest()}", flush=True)
         if fault is not None:
-            program, fault = shrink(generate(seed, options.kind), fault, worker.find_fault, options.shrink)
-            repeat = f"--seed {seed} --count 1 --device {options.device}" + f" --levels {level}" * (level != "cuda")
-            repeat += f" --kind {options.kind}" * bool(options.kind)
-            print(f"\n# {repeat}\n{IMPORTS}\n{program}\n# {fault.replace(chr(10), chr(10) + '# ')}\n", flush=True)
-        worker.tally.clear()
+            self._report(seed, level, fault, worker)
+
+    def _report(self, seed, level, fault, worker):
+        options = self.options
+        program, fault = shrink(generate(seed, options.kind), fault, worker.find_fault, options.shrink)
+        repeat = f"--seed {seed} --count 1 --device {options.device}" + f" --levels {level}" * (level != "cuda")
+        repeat += f" --kind {options.kind}" * bool(options.kind)
+        print(f"\n# {repeat}\n{IMPORTS}\n{program}\n# {fault.replace(chr(10), chr(10) + '# ')}\n", flush=True)
+
+    def _rest(self):
+        seed = min(self._unfinished, default=self._next_seed)
+        return f"The rest: --seed {seed} --count {self._end - seed}" if seed < self._end else "None is left."
 
     def summary(self):
         total, kinds = self.checked.total(), ("exact", "bounded", "unknown")
+        levels = ", ".join(f"{self.checked[level]} on {level}" for level in self.levels)
         results = sum(self.tally[kind] for kind in kinds) or 1
+        seconds, compilations = (x / max(total, 1) for x in (sum(os.times()[:4]), self.tally["compilations"]))
         return "\n".join(
             [
-                f"{self.failures} of {total} programs failed ({', '.join(f'{self.checked[x]} on {x}' for x in self.levels)})",
+                f"{self.failures} of {total} programs failed ({levels}). {self._rest()}",
                 f"Their results: {', '.join(f'{self.tally[kind] / results:.1%} {kind}' for kind in kinds)}",
-                f"Processor time for each: {1000 * self.tally['seconds'] / max(total, 1):.1f} ms",
+                f"For each: {1000 * seconds:.1f} ms of processor time, {compilations:.2f} kernels compiled",
             ]
         )
 
@@ -116,10 +137,13 @@ def _environment(level):
 
 def main():
     options = parse_options()
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads would spin.
     campaign = Campaign(options)
     print(f"Checking up to {options.count} programs, from --seed {options.seed}", flush=True)
-    with ThreadPoolExecutor(options.jobs) as pool:
+    with tempfile.TemporaryDirectory(prefix="thor-fuzz-") as cache, ThreadPoolExecutor(options.jobs) as pool:
+        os.environ["THOR_CACHE_DIR"] = options.cache or cache  # These kernels would crowd out the user's own.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its idle threads would spin.
+        # Most of the time is LLVM's, and glibc's defaults make it slow to free and allocate small blocks.
+        os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.tcache_count=4096:glibc.malloc.arena_max=1")
         try:
             for job in [pool.submit(campaign.work) for _ in range(options.jobs)]:
                 job.result()

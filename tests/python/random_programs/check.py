@@ -1,6 +1,7 @@
 """Runs a program in NumPy, in the reference interpreter and compiled, and holds all three to the oracle's bounds."""
 
 import functools
+import re
 
 import numpy as np
 import scipy.special
@@ -13,6 +14,8 @@ from thor._testing import guarded
 
 PLANNED_TARGETS = ["cpu", "sm_120"]
 MOST_INTERPRETED = 20_000  # Elements of an argument. The interpreter takes them one at a time.
+# NumPy lacks the function, or orders the axes in a way that differs from function to function: they overlap in memory.
+NO_NUMPY_LAYOUT = rf"thor\.(?!jit)|{APPROXIMATE}|broadcast|sliding_window_view"
 
 
 class MismatchError(Exception):
@@ -73,7 +76,7 @@ def _count(bounds, tally):
 def _compare(program, outcome, reference, bounds):
     names = [*program.outputs, *program.calls[0]]
     values, answers = ([*results, *arguments] for results, arguments in (outcome, reference))
-    has_numpys_layout = not program.mentions(rf"thor\.|{APPROXIMATE}")
+    has_numpys_layout = not re.search(NO_NUMPY_LAYOUT, str(program))
     for name, value, answer, parts in zip(names, values, answers, bounds, strict=True):
         value, answer = np.asarray(value), np.asarray(answer)
         if (value.dtype.newbyteorder("="), value.shape) != (answer.dtype.newbyteorder("="), answer.shape):

@@ -13,14 +13,19 @@ class Kind(NamedTuple):
     share: float  # Of all programs, in percent.
     elements: tuple[int, int]  # Of the first argument.
     steps: tuple[int, int]
+    favoured: tuple = ()  # Steps whose schedules change at this size. Most programs draw on these alone.
 
+
+TILED = (movement.transpose, movement.fields, movement.pad, movement.update, movement.scatter, reductions.normalize)
+TILED += (reductions.matmul, reductions.contract, reductions.convolve, reductions.attend, reductions.sort)
+STREAMED = (movement.gather, reductions.reduce, reductions.reduce, reductions.scan, reductions.scan)
 
 KINDS = {
-    "short": Kind(80, (0, 5_000), (1, 3)),
-    "medium": Kind(13, (0, 10_000), (4, 9)),
-    "long": Kind(0.2, (0, 2_000), (30, 90)),  # Reaches the caps on a kernel's size.
-    "large": Kind(6.7, (2**12, 2**18), (1, 3)),  # Reaches tiles, split reductions and threads.
-    "huge": Kind(0.1, (2**20, 2**22), (1, 2)),  # Does not fit in the cache.
+    "short": Kind(82, (0, 5_000), (1, 3)),
+    "medium": Kind(9.4, (0, 10_000), (4, 9)),
+    "long": Kind(0.1, (0, 2_000), (30, 90)),  # Reaches the caps on a kernel's size.
+    "large": Kind(8, (2**12, 2**18), (1, 3), TILED + STREAMED),  # Reaches tiles, split reductions and threads.
+    "huge": Kind(0.5, (2**19, 2**21), (1, 2), STREAMED),  # Reaches streamed columns and split scans.
 }
 
 WEIGHTS = {
@@ -43,7 +48,8 @@ WEIGHTS = {
     movement.rearrange: 6,
     movement.concatenate: 5,
     movement.stack: 3,
-    movement.pad: 3,
+    movement.fields: 2,
+    movement.pad: 4,
     movement.stencil: 4,
     movement.gather: 5,
     movement.update: 10,
@@ -75,7 +81,7 @@ STEPS = [step for step, weight in WEIGHTS.items() for _ in range(weight)]
 def generate(seed, kind=None):
     rng = random.Random(seed)
     (drawn,) = rng.choices(list(KINDS), [kind.share for kind in KINDS.values()])
-    _, (least, most), lengths = KINDS[kind or drawn]
+    _, (least, most), lengths, favoured = KINDS[kind or drawn]
     # For each later call, whether its shapes and strides are new.
     (resizings,) = rng.choices([[], [False], [True], [True, True, False]], [86, 4, 9, 1])
     is_square = rng.random() < 0.15
@@ -84,6 +90,8 @@ def generate(seed, kind=None):
     draft.argument(shape)
     # A program that draws on only some of the steps combines those more often.
     steps = [arithmetic.binary, *rng.sample(STEPS, rng.choice([6, 20, len(STEPS)]))]
+    if favoured and rng.random() < 0.6:
+        steps = [arithmetic.binary, *favoured]
     quietly(draft.grow, steps, rng.randint(*lengths))
     if not draft.lines:
         draft.let(f"{draft.pick()} != 1")

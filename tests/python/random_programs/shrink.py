@@ -85,8 +85,11 @@ def _fewer_arguments(program):
 
 def _values_passed_in(program):
     for name, line in _definitions(program).items() if len(program.calls) == 1 else ():
-        (value,), _ = replace(program, lines=program.lines[: line + 1], outputs=[name]).run_in_numpy(0)
-        call = program.calls[0] | {name: f"sample({value.shape}, {value.dtype.name!r}, {line})"}
+        try:
+            (value,), _ = replace(program, lines=program.lines[: line + 1], outputs=[name]).run_in_numpy(0)
+            call = program.calls[0] | {name: f"sample({value.shape}, {value.dtype.name!r}, {line})"}
+        except REFUSALS:
+            continue
         yield replace(program, lines=program.lines[:line] + program.lines[line + 1 :], calls=[call])
 
 

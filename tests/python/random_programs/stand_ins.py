@@ -30,6 +30,12 @@ def _matmul(a, b):
     return result.astype(a.dtype) if a.dtype == b.dtype else result
 
 
+def _norm(x, axis):
+    """NumPy does not take bfloat16 for a float, and so makes its norm a float64."""
+    result = np.linalg.norm(x, axis=axis)
+    return result.astype(x.dtype) if x.dtype.name == "bfloat16" else result
+
+
 class _Ufunc:
     def __init__(self, ufunc):
         self._ufunc, self.accumulate = ufunc, _in_float32(ufunc.accumulate)
@@ -48,7 +54,7 @@ numpy = SimpleNamespace(
     **vars(np)
     | {name: _in_float32(getattr(np, name)) for name in WIDENED}
     | {name: _Ufunc(getattr(np, name)) for name in ("add", "multiply", "maximum", "minimum")}
-    | {"matmul": _matmul}
+    | {"matmul": _matmul, "linalg": SimpleNamespace(norm=_norm)}
 )
 
 

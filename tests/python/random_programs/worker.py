@@ -1,16 +1,15 @@
 """Checks programs in another process, so that a crash or a hang is a fault like any other."""
 
+import gc
 import multiprocessing
 import os
 import resource
-import tempfile
-import time
 from collections import Counter
 
 from random_programs.generator import generate
 from random_programs.program import REFUSALS
 
-MOST_KILOBYTES = 2**20  # A process keeps every kernel that it has compiled, so it is replaced once it holds this much.
+MOST_KILOBYTES = 2**20  # A process keeps every GPU kernel that it has loaded, so it is replaced at this size.
 
 
 class Worker:
@@ -23,11 +22,11 @@ class Worker:
         """Takes a program, or the arguments of `generate`. Raises one of `REFUSALS` if NumPy does."""
         if self._process is None:
             self._start()
-        self._pipe.send(program)
-        if not self._pipe.poll(self.timeout):
-            self.stop()
-            return f"Hang: no answer in {self.timeout} s"
         try:
+            self._pipe.send(program)
+            if not self._pipe.poll(self.timeout):
+                self.stop()
+                return f"Hang: no answer in {self.timeout} s"
             fault, tally, must_stop = self._pipe.recv()
         except (EOFError, ConnectionError):
             self._process.join()
@@ -42,11 +41,9 @@ class Worker:
         return fault
 
     def _start(self):
-        self._cache = tempfile.TemporaryDirectory(prefix="thor-fuzz-")  # Its kernels are of no use to anyone else.
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        environment = self.environment | {"THOR_CACHE_DIR": self._cache.name}
-        self._process = context.Process(target=_serve, args=(theirs, self.device, environment), daemon=True)
+        self._process = context.Process(target=_serve, args=(theirs, self.device, self.environment), daemon=True)
         self._process.start()
         theirs.close()
 
@@ -55,21 +52,21 @@ class Worker:
             self._process.kill()
             self._process.join()
             self._pipe.close()
-            self._cache.cleanup()
             self._process = None
 
 
 def _serve(pipe, device, environment):
     os.environ.update(environment)
-    from random_programs.check import find_fault  # It imports Thor, which reads the environment.
+    import thor  # Not at the top, since it reads the environment.
+    from random_programs.check import find_fault
 
-    counted = 0
+    gc.freeze()
     while True:
-        program, tally = pipe.recv(), Counter()
+        program, tally = pipe.recv(), Counter(compilations=-thor.stats()["compilations"])
         try:
             fault = find_fault(generate(*program) if isinstance(program, tuple) else program, device, tally)
         except REFUSALS as refusal:
             fault = ValueError(f"NumPy refuses the program: {refusal!r}")
-        tally["seconds"], counted = time.process_time() - counted, time.process_time()
+        tally["compilations"] += thor.stats()["compilations"]
         has_lost_gpu = device == "cuda" and str(fault).startswith("RuntimeError")  # A fault ends CUDA for its process.
         pipe.send((fault, tally, has_lost_gpu or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > MOST_KILOBYTES))

@@ -102,6 +102,8 @@ def _of_floats(op, operands, dtype):
     result = hull(corners)
     if op in ("maximum", "minimum") and (has_negative_zero(x) or has_negative_zero(y)):
         result = result.with_either_zero()
+    if op == "gamma":  # Below -2**31, SciPy loses the sign.
+        result = result.with_either_zero()
     if not is_rounded:
         result = _with_error(op, x, y, result, dtype)
     doubtful = np.isnan(y.low) if op == "copysign" else np.False_

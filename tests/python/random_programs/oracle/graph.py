@@ -205,8 +205,13 @@ def _with_margin(x, margin):
 
 
 def _convolve(node, x, weight):
-    count = math.prod(weight.low.shape[1:])
-    return reductions.contracted(lambda a, b: convolve(a, b, *node.attributes), x, weight, count, may_skip=True)
+    strides, before, after, *rest = node.attributes
+    # The padding is among the terms: it makes a NaN of an infinite weight.
+    x = x.map(lambda end: np.pad(end, [(0, 0), (0, 0), *zip(before, after, strict=True)]))
+    none, count = [0] * len(before), math.prod(weight.low.shape[1:])
+    return reductions.contracted(
+        lambda a, b: convolve(a, b, strides, none, none, *rest), x, weight, count, may_skip=True
+    )
 
 
 def _softmax_terms(node, scores):

@@ -8,7 +8,7 @@ UNARY += ["np.sqrt(abs({}))", "np.clip({}, 0, 4)", "np.maximum({}, 0)", "{}.copy
 UNARY += [f"np.{name}({{}})" for name in ("sign", "isnan", "isinf", "isfinite", "signbit", "conj", "logical_not")]
 UNARY += [f"np.{name}({{}} / 2)" for name in ("floor", "ceil", "trunc", "rint")]
 BITWISE = ["~{0}", "{0} >> 1", "{0} << 3", "{0} & 6", "{0} ^ {1}", "{0} & {1}", "{0} | {1}", "{0} << {1}", "{0} >> {1}"]
-BITWISE += ["{0} // {1}", "{0} % {1}", "{0} ** ({1} & 3)"]
+BITWISE += ["{0} // {1}", "{0} % {1}"] * 2 + ["np.fmod({0}, {1})", "{0} ** ({1} & 3)"]
 BINARY = ["{} + {}", "{} - {}", "{} * {}"] * 5 + ["{} < {}", "{} >= {}", "{} == {}", "{} != {}", "{} / {}"]
 BINARY += ["np.maximum({}, {})", "np.minimum({}, {})", "np.where({0} > 1, {0}, {1})", "{} / (abs({}) + 1.5)"]
 RARE_BINARY = ["{} // {}", "{} % {}", "abs({}) ** ({} / 4)", "{} ** {}"]
@@ -72,6 +72,8 @@ def cast(draft, x):
 
 
 def bitcast(draft, x):
+    if draft.has_complex(x):
+        raise TypeError("its parts would become elements")
     dtype = draft.choose("int", "uint", "float") + str(8 * draft.values[x].itemsize)
     draft.let(f"np.copy({x}.view({dtype!r}), order='C')")
 

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 
 def subscript(draft, x):
     draft.let(f"{x}[{draft.index(draft.shape(x))}]")
@@ -51,6 +53,14 @@ def stack(draft, x):
     draft.let(f"np.stack([{', '.join(pieces)}], axis={draft.random.randint(0, len(draft.shape(x)))})")
 
 
+def fields(draft, x):
+    """Takes the last axis for a record, and makes another record of some of its fields."""
+    count = draft.shape(x)[-1]
+    read = [f"{x}[..., {draft.random.randrange(min(count, 24))}]" for _ in range(2 * draft.choose(1, 2, 3, 5))]
+    made = [draft.choose(a, f"{a} + {b}", f"{a} - {b}") for a, b in zip(read[::2], read[1::2], strict=True)]
+    draft.let(f"np.stack([{', '.join(made)}], axis={draft.choose(-1, -1, 0)})")
+
+
 def pad(draft, x):
     widths = [tuple(draft.random.choices([0, 0, 1, 1, 3], k=2)) for _ in draft.shape(x)]
     mode = draft.choose("constant_values=0", "constant_values=1", "mode='edge'", "mode='reflect'", "mode='wrap'")
@@ -96,6 +106,13 @@ def _like(draft, x, source):
     return source if draft.evaluate(source).dtype == draft.dtype(x) else f"np.astype({source}, {x}.dtype)"
 
 
+def _untangled(draft, target, source):
+    """NumPy overlooks the overlap of two vectors whose steps differ, and so reads what it has just written."""
+    to, of = (np.asarray(draft.evaluate(text)) for text in (target, source))
+    is_tangled = to.ndim == of.ndim == 1 and np.may_share_memory(to, of) and abs(to.strides[0]) != abs(of.strides[0])
+    return f"np.copy({source})" if is_tangled else source
+
+
 def _assign(draft, x, statement):
     is_rounded_once = ".at(" in statement and draft.dtype(x) in ("float16", "bfloat16")  # NumPy rounds at each step.
     draft.do(statement, approximate=is_rounded_once or (draft.has_complex(statement) and "*" in statement))
@@ -112,7 +129,8 @@ def update(draft, x):
     shape = draft.evaluate(target).shape
     shifted = f"{x}[{', '.join(f':{draft.text(extent)}' for extent in shape) or '...'}]"
     source = "1" if draft.chance(0.15) else _like(draft, x, shifted if draft.chance(0.3) else draft.partner(shape))
-    _assign(draft, x, f"{target} {draft.choose('=', '=', '+=', '-=', '=' if draft.is_linear else '*=')} {source}")
+    operator = draft.choose("=", "=", "+=", "-=", "=" if draft.is_linear else "*=")
+    _assign(draft, x, f"{target} {operator} {_untangled(draft, target, source) if operator == '=' else source}")
 
 
 def masked_update(draft, x):
@@ -132,7 +150,7 @@ def scatter(draft, x):
 def overwrite(draft, x):
     """Writes over a whole argument, which a kernel may do in place."""
     name = draft.choose(*(name for name in draft.inputs if name in draft.visible))
-    source = _like(draft, name, x)
+    source = _untangled(draft, name, _like(draft, name, x))
     forms = [f"{name}[...] = {source}", f"{name} += {source}", f"np.subtract({source}, {name}, out={name})"]
     _assign(draft, name, draft.choose(*forms))
 
