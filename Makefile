@@ -23,7 +23,8 @@ BUILD := build/editable
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 # The tests of generated code, which differs from one level of CPU to the next.
 DIFFER_BY_LEVEL := attention attention_gradients convolution cpu_* elementary_ulp elementwise faults_arithmetic \
-  faults_memory float8 packing products random random_programs reductions shapes sort special updates workloads
+  faults_memory float8 guard_pages packing products random random_programs reductions shapes sort special updates \
+  workloads
 CALLERS_PATH := $(PATH)
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
@@ -36,7 +37,8 @@ CXX_FILES := $(shell find src kernels bindings tests -name '*.cpp' -o -name '*.h
 BUILD_INPUTS := CMakeLists.txt bindings/python/CMakeLists.txt $(wildcard cmake/*.cmake) \
   $(shell find src kernels bindings/python/native tests/cpp -name __pycache__ -prune -o -print)
 
-.PHONY: demo test test-cpu-level test-emulated test-headers test-frameworks test-packaging fuzz fuzz-planted bench gpu-check wheels lint lint-style lint-tidy lint-headers format install clean
+.PHONY: demo test test-cpu-level test-emulated test-sanitizers test-headers test-frameworks test-packaging fuzz \
+  fuzz-planted bench gpu-check wheels lint lint-style lint-tidy lint-headers format install clean
 .NOTPARALLEL:
 MAKEFLAGS += --no-builtin-rules
 
@@ -59,6 +61,13 @@ test-emulated: install .venv/has-test
 	tests/emulator/run --sm 120 $(PYTEST) --device=cuda $(ARGS)
 	tests/emulator/run --sm 89 $(PYTEST) --device=cuda --sample=1/8 $(ARGS)
 	tests/emulator/run --sm 90 $(PYTEST) --device=cuda --sample=2/8 $(ARGS)
+
+# These have an instrumented build of their own. ARGS go to the fuzzer.
+test-sanitizers: .venv/has-build .venv/has-test
+	tests/sanitizers/run thor_races
+	tests/sanitizers/run thor_tests
+	PYTHONPATH=tests/python tests/sanitizers/run python -m random_programs --seed 0 --count 60 --jobs 1 $(ARGS)
+	PYTHONPATH=tests/python tests/sanitizers/run python -m bad_inputs files 0 300
 
 # Random programs: make fuzz ARGS="--count 100000". docs/fuzzing.md has the rest.
 fuzz: install .venv/has-test

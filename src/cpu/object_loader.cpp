@@ -128,7 +128,9 @@ class Linker {
       if (section.sh_type == SHT_RELA) relocate(section);
     }
     for (const Symbol& symbol : symbols_) {
-      if (symbol.name == entry && symbol.place && !symbol.is_stub) return {std::move(image_), *symbol.place};
+      if (symbol.name != entry || !symbol.place || symbol.is_stub) continue;
+      require(*symbol.place < image_.size(), "its entry point has no code");
+      return {std::move(image_), *symbol.place};
     }
     throw InternalError("cannot load a kernel's object file: it does not define {}", entry);
   }

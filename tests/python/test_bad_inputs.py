@@ -71,14 +71,6 @@ def test_deep_nesting_in_a_file_is_refused(tmp_path):
         thor.load(altered(tmp_path, np.sin, "sin", {"shape": ["n", size]}))
 
 
-def test_conditionals_that_would_double_at_each_level_are_refused():
-    outputs = ex.outputs({"y": ex.input("x")})
-    for _ in range(25):
-        outputs = Outputs.if_else(ex.input("p"), outputs, outputs)
-    with pytest.raises(RuntimeError, match="conditionals would be written out"):
-        Outputs.from_json(outputs.to_json()).compile()
-
-
 def test_an_endless_shape_in_an_expression_is_refused():
     document = json.loads(ex.outputs({"y": ex.input("x").broadcast_to([2])}).to_json())
     document["nodes"][1]["attributes"]["shape"] = [2**62] * 1000

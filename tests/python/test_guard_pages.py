@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import thor
+from random_programs.check import find_fault
+from random_programs.generator import generate
 from support.compare import assert_same
 from support.data import LAYOUTS, small_integers
 from thor._testing import guarded, interpreted
@@ -65,6 +67,31 @@ def test_transposes(rng, dtype):
         check(lambda x: [np.ascontiguousarray(x.T)], small_integers(rng, shape, dtype))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
+def test_short_rows_that_are_turned_in_scratch_memory(rng, dtype):
+    def spread(x):
+        x += x.max(axis=1, keepdims=True)
+        return []
+
+    for rows, width in [(32, 6), (79, 7), (1031, 9), (129, 18)]:
+        check(spread, small_integers(rng, (rows, width), dtype))
+
+
+TURNED = {
+    "fields": (lambda x: x[:, 0] * x[:, 5] - x[:, 2] * x[:, 7], [(301, 8)]),
+    "reversed fields": (lambda x: x[::-1, 0] * x[::-1, 5] - x[::-1, 2], [(67, 6)]),
+    "records": (lambda x: np.stack([x + k for k in range(6)], axis=1), [(301,)]),
+    "blocks": (lambda x: x.reshape(9, 7, 45, 7).max(axis=(1, 3)), [(63, 315)]),
+    "shared": (lambda a, b: np.abs(a[:, None] - b[None]).sum(axis=-1), [(70, 33), (275, 33)]),
+    "rotated": (lambda x: np.ascontiguousarray(np.rot90(x)), [(270, 263)]),
+}
+
+
+@pytest.mark.parametrize(("function", "shapes"), TURNED.values(), ids=TURNED)
+def test_other_runs_that_are_turned(rng, function, shapes):
+    check(lambda *arrays: [function(*arrays)], *(small_integers(rng, shape, "float32") for shape in shapes))
+
+
 def test_windows_joins_and_padding(rng):
     def stencil(x):
         padded = np.pad(x, 1)
@@ -81,9 +108,16 @@ def test_reductions_along_each_axis(rng, shape, layout):
     check(lambda x: [x.sum(0), x.argmax(1), x - x.max(1, keepdims=True)], x)
 
 
-@pytest.mark.parametrize("shape", [(300_007,), (5003, 67), (301, 2051)], ids=str)
+@pytest.mark.parametrize("shape", [(600_011,), (5003, 67), (301, 2051)], ids=str)
 def test_reductions_and_scans_in_several_stages(rng, shape):
     check(lambda x: [x.sum(0), np.cumsum(x, 0)], small_integers(rng, shape, "float32"))
+
+
+@pytest.mark.parametrize(("dtype", "shape"), [("int8", (9, 240_007)), ("float64", (67, 4099))], ids=str)
+def test_columns_that_are_streamed(rng, dtype, shape):
+    x = small_integers(rng, shape, dtype)
+    check(lambda x: [np.maximum.accumulate(x[::-1], 0)], x)
+    check(lambda x: [x.sum(0)], x)
 
 
 def test_rows_that_are_kept_in_scratch_memory(rng):
@@ -119,6 +153,14 @@ def test_gathers_and_scatters_at_both_ends(rng, dtype):
     for rows, columns, count in [(7, 19, 13), (33, 67, 35)]:
         ids = np.r_[0, rng.integers(-rows, rows, count), -1].astype(np.int32)
         check(move, *small_integers(rng, (2, rows, columns), dtype), ids)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_gathers_that_read_their_indices_ahead_to_prefetch(rng, step):
+    table = small_integers(rng, (4099, 67), "float32")
+    for count in [5, 37]:
+        ids = np.r_[0, rng.integers(-4099, 4099, count), -1].astype(np.int32)[::step]
+        check(lambda table, ids: [table[ids]], table, ids)
 
 
 @pytest.mark.parametrize("index", [19, -20, 2**40, -(2**63)])
@@ -187,3 +229,10 @@ def test_loops_and_branches(rng):
         return [rows, thor.cond(x[0, 0] > 0, lambda: last + 1, lambda: last * 2)]
 
     check_closely(run, small_integers(rng, (5, 19), "float32"))
+
+
+@pytest.mark.parametrize("kind", ["medium", "large"])
+def test_random_programs(kind):
+    for seed in range(8):
+        program = generate(seed, kind)
+        assert find_fault(program, "guarded") is None, str(program)

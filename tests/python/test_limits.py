@@ -28,6 +28,7 @@ ROWS = {
     "Bytes in an array": _limits.MOST_BYTES,
     "Operations in a trace": _limits.MOST_NODES,
     "Depth of branches": _limits.DEEPEST_BODIES,
+    "Conditionals inside": _limits.MOST_CONDITIONALS,
     "Depth of tuples": _limits.DEEPEST_NEST,
     "Items in them": _limits.MOST_ITEMS,
 }
@@ -63,6 +64,10 @@ def endless(x):
     while True:
         x = np.concatenate([x * 1j] * 2)[:3].imag
 
+def doubling_conditionals(levels):
+    from thor.physical import Expression as ex, Outputs
+    return repeated(lambda y: Outputs.if_else(ex.input("p"), y, y), ex.outputs({"y": ex.input("x")}), levels)
+
 circle = []
 circle.append(circle)
 deep = repeated(lambda nest: [nest], x, 100_000)
@@ -96,6 +101,7 @@ PAST_A_LIMIT = {
     # The true limit takes too long to reach in every run of the tests.
     "thor._limits.MOST_NODES = 20_000; thor.jit(endless)(x)": "limit of 20000 operations",
     "thor.jit(recurse)(x)": "limit of 64 levels",
+    "doubling_conditionals(60).compile()": "limit of 1000",
     **{
         call.format(nest): message
         for nest, message in [("circle", "200 levels"), ("deep", "200 levels"), ("doubled", "1000000 items")]

@@ -9,6 +9,8 @@ MOST_BYTES = 2**63 - 1
 MOST_NODES = 2_000_000
 #: Of branches and loops, one inside another. Python's own limit on recursion comes soon after.
 DEEPEST_BODIES = 64
+#: Inside one conditional of `thor.physical`, counting each as often as a branch holds it.
+MOST_CONDITIONALS = 1000
 
 # Of tuples, lists and dicts. The native module's `signature.cpp` has the same.
 DEEPEST_NEST = 200

@@ -12,6 +12,7 @@ from thor._dtypes import DType
 from thor._graph import extent
 from thor._graph.extent import Size
 from thor._graph.node import Shape
+from thor._limits import MOST_INNER_AXES
 
 Json: TypeAlias = Any
 #: The value of each named dimension.
@@ -19,8 +20,6 @@ Sizes: TypeAlias = Mapping[str, Size]
 Item = TypeVar("Item")
 
 _MACHINE_INTEGERS = range(-(2**63), 2**63)
-#: Of a node, which may have more than an array: a window has two for each of its source's.
-MOST_INNER_AXES = 256
 #: No float is larger, so neither is any number that a program can use.
 _LARGEST_FORMULA_BITS = 1024
 

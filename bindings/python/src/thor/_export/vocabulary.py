@@ -20,6 +20,7 @@ from thor._graph.calls import Body, Branch, Host, Loop
 from thor._graph.extent import formula, is_named
 from thor._graph.labelled import Factor, sum_of_products
 from thor._graph.node import FIXED, INDEXED, Node
+from thor._limits import MOST_INNER_AXES
 
 # fmt: off
 ELEMENTWISE = frozenset({
@@ -127,7 +128,7 @@ def _host_name(value: Json) -> str:
     return schema.text(value)
 
 
-_AXIS = _integer(range(-schema.MOST_INNER_AXES, schema.MOST_INNER_AXES), "an axis")
+_AXIS = _integer(range(-MOST_INNER_AXES, MOST_INNER_AXES), "an axis")
 _COUNT = _integer(range(2**31), "a count")
 _FLAG = Codec(bool, lambda value, _: schema.flag(value))
 _SIZE = Codec(formula, schema.size)

@@ -51,10 +51,12 @@ def number(name: str, value: Any) -> float:
     return float(value)
 
 
-def each(check: Check[T]) -> Check[tuple[T, ...]]:
+def each(check: Check[T], count: int | None = None) -> Check[tuple[T, ...]]:
     def check_all(name: str, values: Any) -> tuple[T, ...]:
         if isinstance(values, str) or not isinstance(values, (Sequence, np.ndarray)):
             raise wrong_type(name, values, "a list")
+        if count not in (None, len(values)):
+            raise ValueError(f"{name} must have {count} items, not {len(values)}.")
         return tuple(check(f"Each item of {name}", value) for value in values)
 
     return check_all

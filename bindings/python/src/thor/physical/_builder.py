@@ -15,7 +15,7 @@ from thor._graph.node import Node, Shape
 from thor._transforms import engine
 from thor.physical._data_types import FLOATS, DataType
 from thor.physical._operations.values import Value, converted, loaded
-from thor.physical._terms import INPUTS, Term, walk
+from thor.physical._terms import INPUTS, Term, unconditional_operands, walk
 
 
 def differ_by_unit_axes(a: Sequence[int], b: Sequence[int]) -> bool:
@@ -36,13 +36,15 @@ class Builder:
             try:
                 value = self._compute(term, [self._built[operand] for operand in self._needed_first(term)])
                 self._built[term] = value if term.output_dtype is None else converted(value, term.output_dtype)
+            except RecursionError:
+                raise RuntimeError("conditional: they are nested too deeply. Choose with where instead.") from None
             except (RuntimeError, ValueError, TypeError, IndexError, ArithmeticError) as error:
                 raise RuntimeError(f"{term.op}: {str(error).removeprefix(f'{term.op}: ')}") from None
         return [self._built[root] for root in roots]
 
     def _needed_first(self, term: Term) -> Sequence[Term]:
         """A branch's terms are built inside it, so that they run only if it does."""
-        return () if term in self._built else term.operands[:1] if term.op == "conditional" else term.operands
+        return () if term in self._built else unconditional_operands(term)
 
     def _compute(self, term: Term, operands: list[Any]) -> Any:
         operation = term.operation

@@ -46,6 +46,8 @@ def parse(payload: str) -> dict[str, Term]:
         return _parse(json.loads(payload.removeprefix("\N{BYTE ORDER MARK}"), object_pairs_hook=_without_repeats))
     except KeyError as error:
         raise RuntimeError(f"from_json: not a valid Thor expression: the key {error} is missing.") from None
+    except RecursionError:
+        raise RuntimeError("from_json: not a valid Thor expression: it is nested too deeply.") from None
     except (RuntimeError, ValueError, TypeError, OverflowError) as error:
         raise RuntimeError(f"from_json: not a valid Thor expression: {error}") from None
 

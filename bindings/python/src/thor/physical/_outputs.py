@@ -11,7 +11,7 @@ from thor.physical._arguments import each, instance
 from thor.physical._devices import find_gpu
 from thor.physical._equation import FusedEquation
 from thor.physical._operands import Operand, as_term
-from thor.physical._terms import Term, inputs_of, merged, results_of, term
+from thor.physical._terms import Term, inputs_of, limit_conditionals, merged, results_of, term
 from thor.physical._unsupported import lacks, refuse
 
 
@@ -31,6 +31,7 @@ class Outputs:
     def compile(self, device_num: int = 0) -> FusedEquation:
         """An equation for tensors on the CPU or on that GPU."""
         find_gpu(device_num)
+        limit_conditionals(self._terms.values())
         return FusedEquation(self._terms, self._inputs, int(device_num))
 
     def to_json(self) -> str:

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from thor._limits import MOST_CONDITIONALS
 from thor.physical._arguments import each, instance, natural, number, optional, text
 from thor.physical._data_types import DataType
 from thor.physical._operations.table import OPERATIONS, Operation, Slope
@@ -81,6 +82,26 @@ def merged(roots: Sequence[Term]) -> list[Term]:
         key = (old.op, operands, repr(old.attributes), old.output_dtype, old.compute_dtype)  # 0.0 is not -0.0.
         copies[old] = unique.setdefault(key, dataclasses.replace(old, operands=operands))
     return [copies[root] for root in roots]
+
+
+def unconditional_operands(term: Term) -> Sequence[Term]:
+    """Those that are computed whichever branch runs."""
+    return term.operands[:1] if term.op == "conditional" else term.operands
+
+
+def limit_conditionals(roots: Iterable[Term]) -> None:
+    """One that both branches of another hold is written out in each, so their number can double at every level."""
+    copies: dict[Term, int] = {}
+    for conditional in (term for term in walk(roots) if term.op == "conditional"):
+        half = len(conditional.operands) // 2
+        sides = conditional.operands[1 : 1 + half], conditional.operands[1 + half :]
+        inner = (term for side in sides for term in walk(side, unconditional_operands))
+        copies[conditional] = sum(1 + copies[term] for term in inner if term in copies)
+        if copies[conditional] > MOST_CONDITIONALS:
+            raise ValueError(
+                f"A conditional holds more than the limit of {MOST_CONDITIONALS} others, counting each as often as a "
+                "branch holds it. Choose with where instead."
+            )
 
 
 def inputs_of(roots: Iterable[Term]) -> dict[str, str]:

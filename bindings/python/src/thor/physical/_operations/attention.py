@@ -64,9 +64,9 @@ def _count(result: Value, q: Value, k: Value, *_: Value, layouts: tuple[str, ...
 @operation(
     "attention",
     {
-        "layouts": each(member_of(AttentionTensorLayout)),
+        "layouts": each(member_of(AttentionTensorLayout), 4),
         "mask_kind": member_of(AttentionMaskKind),
-        "bounds": each(integer),
+        "bounds": each(integer, 2),
         "scale": optional(number),
         "alibi": flag,
     },

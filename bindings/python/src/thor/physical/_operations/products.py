@@ -89,5 +89,7 @@ def _convolution(x: Value, w: Value, *, stride: Shape, padding: Shape, dilation:
     dtype, rank = float_type(x, w), len(stride) + 2
     if (len(x.shape), len(w.shape)) != (rank, rank):
         raise RuntimeError(f"needs an input and a filter of rank {rank}, not {x} and {w}.")
+    if (len(padding), len(dilation)) != (2 * len(stride), len(stride)):
+        raise RuntimeError(f"needs two paddings and a dilation for each stride, not {padding} and {dilation}.")
     pairs = list(zip(padding[::2], padding[1::2], strict=True))
     return Value(nn.conv(factor(x), factor(w), None, stride, pairs, dilation, groups), dtype)

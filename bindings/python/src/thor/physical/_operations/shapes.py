@@ -9,6 +9,7 @@ import numpy as np
 
 from thor._graph import node as nodes
 from thor._graph.node import Shape
+from thor._limits import MOST_AXES
 from thor.physical._arguments import axes, integer, natural, naturals, optional
 from thor.physical._operations.table import Slope, operation
 from thor.physical._operations.values import Value, as_indices, float_type
@@ -21,6 +22,8 @@ def _shape(name: str, value: Any) -> Shape:
     shape = naturals(name, value)
     if not shape:
         raise ValueError(f"{name} cannot be empty. A scalar has the shape [1].")
+    if len(shape) > MOST_AXES:
+        raise ValueError(f"{name} may have at most {MOST_AXES} axes, not {len(shape)}.")
     if shape.count(INFER_DIM) > 1:
         raise ValueError(f"{name} may have only one INFER_DIM.")
     return shape
@@ -85,6 +88,8 @@ def _transpose(x: Value) -> Value:
 
 @operation("strided_view", {"shape": _sizes, "strides": naturals, "element_offset": natural}, slope=Slope.constant)
 def _strided_view(x: Value, *, shape: Shape, strides: Shape, element_offset: int) -> Value:
+    if len(strides) != len(shape):
+        raise RuntimeError(f"needs a stride for each axis of {list(shape)}, not {list(strides)}.")
     steps = {axis: stride for axis, (size, stride) in enumerate(zip(shape, strides, strict=True)) if size > 1}
     last = element_offset + sum((shape[axis] - 1) * stride for axis, stride in steps.items())
     if last >= math.prod(x.shape):
