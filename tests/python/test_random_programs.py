@@ -97,3 +97,8 @@ def test_a_reduction_inside_its_own_sibling(device):
     hessian, expected = 2 * w @ w.T, np.zeros_like(x)
     expected[1, 1:] = -2 * (target[1, 1:] - x[1, 1:] @ hessian) @ hessian
     assert_same(thor.jit(second_order, device=device)(x, w, target), expected)
+
+
+def test_the_imaginary_part_of_reals_has_numpys_layout(device):
+    x = np.ones((2, 3, 4), np.float32).transpose(1, 0, 2)
+    assert np.asarray(thor.jit(np.imag, device=device)(x)).strides == np.imag(x).strides

@@ -1,1 +1,1 @@
-"""The program fuzzer: seeded random NumPy programs, an oracle for their results, and a shrinker. See docs/testing.md."""
+"""A fuzzer that writes random programs, and checks what Thor makes of them. See docs/fuzzing.md."""

@@ -25,7 +25,7 @@ def working(dtype):
 
 
 class Bounds(NamedTuple):
-    """-0 counts as less than 0. Two NaNs mean a NaN, and all of the floats, or two different integers, mean anything."""
+    """-0 counts as less than 0. Two NaNs mean a NaN. All of the floats, or two different integers, mean anything."""
 
     low: np.ndarray
     high: np.ndarray

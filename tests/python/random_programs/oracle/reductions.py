@@ -65,7 +65,7 @@ def _product(x, fold, count, dtype):
 
 
 def contracted(product, left, right, count, *, may_skip=False, extra_ulps=0):
-    """`product` sums `count` products of two arrays' elements. If it `may_skip` zeros, an infinity has no sure effect."""
+    """`product` sums `count` products of elements. If it `may_skip` zeros, an infinity has no sure effect."""
     dtype = left.dtype
     if not is_float(dtype):
         result = exactly(product(left.low, right.low))

@@ -43,7 +43,7 @@ def imag(x: Any, /) -> Tensor:
     x = convert.as_tensor(x, "imag")
     if is_complex(x.dtype):
         return _part(x, 1)
-    zeros = Tensor(nodes.beside(nodes.constant_like(0, x._node), x._node), x._order(), x._is_scalar)
+    zeros = Tensor(nodes.beside(nodes.constant_like(0, x._node), x._node), x._order("A"), x._is_scalar)
     zeros._writeable = False
     return zeros
 
