@@ -8,6 +8,7 @@ import transformers
 from compiling import assert_within_scale, compiled
 
 import thor
+from support.pictures import lines_of, parse
 
 ENCODER = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
 
@@ -50,6 +51,21 @@ def nothing_is_left_to_pytorch():
 def test_inference(build):
     model, inputs = build()
     assert_within_scale(compiled(model.eval())(**inputs).logits, model(**inputs).logits)
+
+
+@torch.no_grad()
+def test_a_profile_draws_a_model_with_its_source_lines(tmp_path):
+    def forward(x):
+        hidden = linear(x)
+        return torch.erfc(hidden).cumsum(0)
+
+    linear = torch.nn.Linear(23, 37)
+    with thor.profile() as profile:
+        compiled(forward)(torch.ones(29, 23))
+    profile.save(tmp_path / "plans.html")
+    lines = lines_of(parse((tmp_path / "plans.html").read_text(encoding="utf-8")))
+    assert "cumulative_sum" in lines["return torch.erfc(hidden).cumsum(0)"]
+    assert "hidden = linear(x)" in lines
 
 
 @torch.no_grad()

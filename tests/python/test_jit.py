@@ -268,6 +268,7 @@ def test_a_jitted_function_in_a_cycle_is_collected():
     assert reference() is None
 
 
+@pytest.mark.filterwarnings("ignore:jit. .* has been traced")
 def test_the_cache_is_bounded_and_keeps_what_is_in_use():
     jitted = thor.jit(lambda k: k)
     with counted() as new:

@@ -9,7 +9,7 @@ import pytest
 
 import thor
 from support.pictures import lines_of, parse
-from thor._inspect import machine
+from thor._inspect import machine, timeline
 
 X = np.ones((40, 50), np.float32)
 BANDWIDTH, PEAK = 1e9, 4e9
@@ -90,6 +90,11 @@ def test_the_timeline_has_the_trace_the_plan_and_each_launch_in_order(device, tm
     assert sum(span["dur"] for span in launches) == pytest.approx(1e6 * sum(row.seconds for row in profile.kernels))
     rounding = 1  # Microseconds: a GPU's times are floats.
     assert all(a["ts"] + a["dur"] <= b["ts"] + rounding for a, b in itertools.pairwise(launches))
+
+
+def test_compilations_take_a_row_each_only_while_they_overlap():
+    spans = [(-1, "compile", thread, start, 10) for thread, start in enumerate([0, 5, 10, 15, 100])]
+    assert [event["tid"] for event in timeline.trace([], spans, 0)["traceEvents"][-5:]] == [1, 2, 1, 2, 1]
 
 
 def test_the_plans_that_ran_can_be_drawn(tmp_path):

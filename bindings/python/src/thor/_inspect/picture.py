@@ -273,7 +273,7 @@ def _line(line: _origins.Line | None, operations: dict[tuple[str, bool], list[st
 
 def _reasons(kernel: _thor.Kernel, writes: Sequence[Port]) -> Content:
     reasons = [f"{name} {kind}: {reason}" for name, kind, _, _, reason in kernel._operations if reason]
-    if "; ".join(reasons) != kernel._boundary:
+    if not reasons and kernel._boundary:
         reasons = [kernel._boundary]
     if not reasons and all(port.value.is_result for port in writes):
         reasons = ["its results"]

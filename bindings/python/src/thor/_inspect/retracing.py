@@ -90,7 +90,7 @@ class Watch:
                 cause, state = self._static(value)
                 yield _Feature(subject, cause, 0 if cause in (_SHAPE, _LENGTH) else 1), state
             elif argument.is_pinned:
-                yield _Feature(subject, _READ, 1), repr(value)
+                yield _Feature(subject, _READ, 1), _fingerprint(value)
             else:
                 yield _Feature(subject, _SHAPE, 0), _layout(argument)
         for name, place, argument in captured_parts(call, recording):
@@ -98,7 +98,7 @@ class Watch:
             if argument is not None:
                 yield _Feature(subject, _SHAPE, 2), _layout(argument)
             elif is_atom(value) or place.contents is not None:
-                yield _Feature(subject, _CAPTURED, 2), repr(value if is_atom(value) else place.contents)
+                yield _Feature(subject, _CAPTURED, 2), _fingerprint(value if is_atom(value) else place.contents)
             elif not isinstance(value, (tuple, list, dict, MethodType)):  # Of those, only the parts count.
                 yield _Feature(subject, _REBOUND, 2), id(value)
 
@@ -109,7 +109,7 @@ class Watch:
             return _LENGTH, tuple(value) if isinstance(value, dict) else len(value)
         if is_atom(value):
             is_number = isinstance(value, float) or hasattr(type(value), "itemsize")
-            return _INTEGER if type(value) is int else _STATIC if is_number else _VALUE, repr(value)
+            return _INTEGER if type(value) is int else _STATIC if is_number else _VALUE, _fingerprint(value)
         if type(value).__hash__ is not object.__hash__:  # type: ignore[comparison-overlap]
             with contextlib.suppress(Exception):  # As in the native module, it is then known by its identity.
                 return _VALUE, hash(value)
@@ -119,6 +119,13 @@ class Watch:
             return _VALUE, id(value)
         self._objects[id(reference)] = reference
         return _OBJECT, id(reference)
+
+
+def _fingerprint(value: Any) -> Hashable:
+    try:
+        return type(value), hash(value)
+    except TypeError:  # A slice, before Python 3.12.
+        return repr(value)
 
 
 def _layout(argument: Argument) -> Hashable:
