@@ -136,12 +136,11 @@ def gradient_of(make: Callable[[int], Program]) -> Callable[[int], Program]:
     return program
 
 
+_PLAIN = (equal_steps, different_steps, many_arrays, many_readers, stacked_rows, stencil)
+_ALSO_DIFFERENTIATED = (many_reductions, layers, column_updates, traced_updates)
 PROGRAMS: dict[str, Callable[[int], Program]] = {
-    make.__name__: make
-    for make in (equal_steps, different_steps, many_arrays, many_readers, many_reductions, stacked_rows, layers)
-} | {make.__name__: make for make in (stencil, column_updates, traced_updates)}
-PROGRAMS |= {
-    f"grad_{make.__name__}": gradient_of(make) for make in (many_reductions, layers, column_updates, traced_updates)
+    **{make.__name__: make for make in (*_PLAIN, *_ALSO_DIFFERENTIATED)},
+    **{f"grad_{make.__name__}": gradient_of(make) for make in _ALSO_DIFFERENTIATED},
 }
 
 

@@ -89,6 +89,19 @@ for case in json.loads(sys.argv[1]):
     os.wait()
 """
 
+TAKING_A_NEST = [
+    "thor.jit(len)({})",
+    "thor.jit(len).plan({})",
+    "thor.jit(lambda: {})()",
+    "thor.eval({})",
+    "thor.jit(lambda: thor.fori_loop(0, 2, max, {}))()",
+    "thor.jit(lambda: thor.grad(len)({}))()",
+    "thor.vjp(lambda x: {}, x)",
+    "thor.jit(lambda: thor.vmap(len)({}))()",
+    "thor.vmap(lambda x: {})(x)",
+    "thor.export(len, {}, path='unwritten')",
+    "thor.export(lambda: {}, path='unwritten')",
+]
 PAST_A_LIMIT = {
     "thor.jit(lambda x: x[(None,) * 64] + 1)(x)": "limit of 64",
     "np.asarray(thor.ones((1,) * 65) + x)": "limit of 64",
@@ -104,9 +117,11 @@ PAST_A_LIMIT = {
     "doubling_conditionals(60).compile()": "limit of 1000",
     **{
         call.format(nest): message
-        for nest, message in [("circle", "200 levels"), ("deep", "200 levels"), ("doubled", "1000000 items")]
-        for call in ["thor.jit(len)({})", "thor.jit(len).plan({})", "thor.jit(lambda: {})()", "thor.vmap(len)({})"]
+        for nest, message in [("circle", "200 levels"), ("doubled", "1000000 items")]
+        for call in TAKING_A_NEST
     },
+    "thor.jit(len)(deep)": "200 levels",
+    "thor.jit(lambda: deep)()": "200 levels",
     "thor.jit(lambda x: np.array(repeated(lambda nest: [nest], x, 150)))(x)": "64",
 }
 

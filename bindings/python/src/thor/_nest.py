@@ -29,16 +29,25 @@ def leaves(nest: Any) -> Iterator[Any]:
 
 def check_size(nests: Iterable[Any], subject: str) -> None:
     """Refuses what would take a walk too deep or too long. A list that holds another twice doubles the walk."""
-    level, items = list(nests), 0
+    level, items = _containers_in([(nests, 1)]), 0
     for _ in range(DEEPEST_NEST + 1):
-        containers = [nest for nest in level if isinstance(nest, (tuple, list, dict))]
-        if not containers:
+        if not level:
             return
-        items += sum(map(len, containers))
+        items += sum(len(container) * visits for container, visits in level)
         if items > MOST_ITEMS:
             raise ValueError(f"{subject} holds more than the limit of {MOST_ITEMS} items. Gather them into arrays.")
-        level = [item for nest in containers for item in (nest.values() if isinstance(nest, dict) else nest)]
+        level = _containers_in(level)
     raise _too_deep(subject)
+
+
+def _containers_in(level: Iterable[tuple[Any, int]]) -> list[tuple[Any, int]]:
+    """The next level down. Each container stands once, with the number of times that a walk would visit it."""
+    found: dict[int, tuple[Any, int]] = {}
+    for container, visits in level:
+        for item in container.values() if isinstance(container, dict) else container:
+            if isinstance(item, (tuple, list, dict)):
+                found[id(item)] = item, visits + found.get(id(item), (item, 0))[1]
+    return list(found.values())
 
 
 def _too_deep(subject: str) -> ValueError:

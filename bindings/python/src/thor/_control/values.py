@@ -32,6 +32,7 @@ def as_operands(nest: Any, operation: str) -> Any:
         x = convert.as_operand(leaf, operation)
         return Tensor(x._read(), x._order(), x._is_scalar or np.isscalar(leaf)) if type(x) is Tensor else x
 
+    _nest.check_size([nest], f"{operation}: a value")
     return _nest.map_leaves(as_leaf, nest)
 
 

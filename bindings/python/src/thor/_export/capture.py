@@ -31,6 +31,7 @@ from thor._tracing.trace import is_array, is_numpy_number
 
 def capture(tracer: Tracer, name: str, args: Sequence[Any], data: Data) -> dict[str, Json]:
     """All of a manifest but its example and its code."""
+    _nest.check_size(args, "export: an argument")
     specs = list(_nest.map_leaves(_as_spec, tuple(args)))
     recording = _Capture(Call(tracer.function, specs, {}, tracer.static_positions, allows_specs=True))
     with recording:
@@ -58,7 +59,9 @@ class _Capture(Recording):
 
     def invoke(self, args: Any, kwargs: Any) -> None:
         """The result is kept here, so there is none for a call to build."""
-        self._returned = _nest.map_leaves(self._as_result, self.captures.function(*args, **kwargs))
+        returned = self.captures.function(*args, **kwargs)
+        _nest.check_size([returned], "export: the result")
+        self._returned = _nest.map_leaves(self._as_result, returned)
 
     def _as_result(self, value: Any) -> Any:
         value = resolve(value)

@@ -122,5 +122,6 @@ def _copy_method(x: Tensor, order: str = "C") -> Tensor:
 def eval(*tensors: Any) -> Any:
     """Computes lazy tensors, or nests of them, together, so that they share work. Returns what it was given."""
     if context.trace is None:
+        _nest.check_size(tensors, "eval: an argument")
         memory.materialize([leaf for leaf in _nest.leaves(tensors) if type(leaf) is Tensor])
     return tensors[0] if len(tensors) == 1 else tensors

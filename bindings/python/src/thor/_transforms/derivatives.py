@@ -34,8 +34,8 @@ class _Run:
         if has_aux and not (isinstance(returned, (tuple, list)) and len(returned) == 2):
             raise TypeError(f"{name}: with has_aux the function must return a pair, not {nests.outline(returned)}.")
         output, aux = returned if has_aux else (returned, None)
-        nests.refuse_objects(output, name)
         self.output = Flat(output, name)
+        nests.refuse_objects(output, name)
         self._aux = Flat(aux, name, lambda leaf: type(leaf) is Tensor)
         self._has_aux = has_aux
 
@@ -66,6 +66,7 @@ def _gradient(
 ) -> Any:
     positions = _positions(name, argnums, len(args))
     chosen = {position: args[position] for position in positions}
+    _nest.check_size(chosen.values(), f"{name}: an argument")
     for leaf in _nest.leaves(chosen):
         if leaf is not None and not nests.is_inexact(leaf):
             raise TypeError(

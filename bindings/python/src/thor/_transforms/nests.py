@@ -64,6 +64,7 @@ class Flat:
     """The real parts of a nest's arrays, and a `template` in which slots have replaced them."""
 
     def __init__(self, nest: Any, operation: str, selects: Callable[[Any], bool] = is_numeric) -> None:
+        _nest.check_size([nest], f"{operation}: a value")
         self.nodes: list[Node] = []
 
         def extract(leaf: Any) -> Any:

@@ -65,6 +65,7 @@ def _mapped_result(leaf: Any, axis: Any, example: Node, node: Node, size: int) -
 
 
 def _vmap(function: Callable[..., Any], args: Any, kwargs: Any, in_axes: Any, out_axes: Any, axis_size: Any) -> Any:
+    _nest.check_size([*args, *kwargs.values()], "vmap: an argument")
     mapped: list[_Mapped] = []
     examples = []
     for leaf, axis in _with_axes((args, kwargs), (in_axes, 0), "in_axes"):
@@ -78,6 +79,7 @@ def _vmap(function: Callable[..., Any], args: Any, kwargs: Any, in_axes: Any, ou
     size = _batch_size(mapped, axis_size)
     args, kwargs = _nest.refilled((args, kwargs), examples)
     returned = function(*args, **kwargs)
+    _nest.check_size([returned], "vmap: the result")
 
     nests.refuse_objects(returned, "vmap")
     results = list(_with_axes(returned, out_axes, "out_axes"))
