@@ -26,7 +26,7 @@ FAMILIES = {
     "Methods of ufuncs": ("ufunc_methods",),
     "Creation": ("creation", "grids"),
     "Conversion": ("conversion",),
-    "Views": ("views", "strided"),
+    "Views": ("views", "strided", "bits"),
     "Joining and arranging": ("joining", "padding", "arranging"),
     "Applying a function": ("mapping",),
     "Indexing and assignment": ("indexing", "assignment", "scattering"),

@@ -16,6 +16,7 @@ LATE_FAMILIES = [
     "searching",
     "padding",
     "strided",
+    "bits",
     "arranging",
     "grids",
     "mapping",

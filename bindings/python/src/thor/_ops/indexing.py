@@ -15,7 +15,7 @@ from thor._array.dispatch import implements
 from thor._array.stand_in import resolve
 from thor._array.steps import Pick
 from thor._array.tensor import Tensor
-from thor._bytecode import augmented_subscripts
+from thor._bytecode.uses import augmented_subscripts
 from thor._dtypes import BOOL, INT64, is_float, is_integer
 from thor._errors import describe, listing, user_frame
 from thor._graph import node as nodes

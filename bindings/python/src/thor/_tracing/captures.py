@@ -12,7 +12,7 @@ from thor._array import memory
 from thor._array.stand_in import StandIn, original
 from thor._array.tensor import Tensor
 from thor._array.weak_float import WeakFloat
-from thor._bytecode import STORE
+from thor._bytecode.reads import STORE
 from thor._errors import TracingError, describe
 from thor._thor import Fetch, Test
 from thor._tracing import swaps

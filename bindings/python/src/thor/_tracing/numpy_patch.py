@@ -24,7 +24,7 @@ from thor._array.context import context
 from thor._array.dispatch import IMPLEMENTATIONS
 from thor._array.stand_in import resolve
 from thor._array.tensor import Tensor
-from thor._bytecode import attribute_loads
+from thor._bytecode.uses import attribute_loads
 from thor._errors import entry_point, is_internal
 from thor._ops.constants import are_constants, on_constants
 from thor._tracing import swaps

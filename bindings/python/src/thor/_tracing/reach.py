@@ -22,7 +22,7 @@ import numpy as np
 
 from thor import _thor
 from thor._array.stand_in import original
-from thor._bytecode import STORE, Chain, Reads, reads_of
+from thor._bytecode.reads import STORE, Chain, Reads, reads_of
 from thor._foreign import is_dask_array
 from thor._thor import Fetch
 from thor._tracing import numpy_patch

@@ -7,12 +7,11 @@ import collections
 import dataclasses
 import dis
 import functools
-import itertools
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from types import CodeType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
+from thor._bytecode.instructions import ATTRIBUTE_LOADS, CELL_LOADS, GLOBAL_LOADS, begins_item_update, is_subscript
 from thor._thor import Fetch
 
 #: Attributes and constant keys, taken one after another. Anything may be done with the value at the end.
@@ -20,9 +19,6 @@ Chain: TypeAlias = tuple[tuple[Fetch, Any], ...]
 #: Ends a chain whose value is only stored into.
 STORE: Any = (None, None)
 
-_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-_CELL_LOADS = ("LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
-_ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
 _CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
 _NAMED_STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR")
 #: What may lie between the load and the store of `count = count + step`, and keeps no copy of a value.
@@ -70,90 +66,11 @@ def reads_of(code: CodeType) -> Reads:
     return reads
 
 
-class Load(NamedTuple):
-    name: str
-    is_called: bool  #: Whether the attribute is loaded only to be called. If that is unclear, it is not.
-    is_class_info: bool  #: Whether it is, or is in, the second argument of `isinstance`.
-    following: str | None  #: The attribute that is at once loaded from it, if any.
-
-
-@functools.lru_cache(maxsize=1024)
-def attribute_loads(code: CodeType) -> dict[int, Load]:
-    """The attribute that a frame of `code` is loading, for each `f_lasti` at which it is loading one."""
-    everything = list(dis.get_instructions(code))
-    ends = {instruction.offset: following.offset for instruction, following in itertools.pairwise(everything)}
-    instructions = [instruction for instruction in everything if instruction.opname != "EXTENDED_ARG"]
-    loads: dict[int, Load] = {}
-    for position, instruction in enumerate(instructions):
-        if instruction.opname in _ATTRIBUTE_LOADS:
-            offsets = range(ends[instructions[position - 1].offset], ends[instruction.offset])
-            is_class_info = "isinstance" in code.co_names and _ends_two_arguments(instructions, position)
-            after = instructions[position + 1]
-            following = after.argval if after.opname in ("LOAD_ATTR", "LOAD_METHOD") else None
-            load = Load(instruction.argval, _is_called(instructions, position), is_class_info, following)
-            loads.update(dict.fromkeys(offsets, load))
-    return loads
-
-
-@functools.lru_cache(maxsize=1024)
-def augmented_subscripts(code: CodeType) -> frozenset[int]:
-    """Each `f_lasti` at which a frame of `code` is reading the `x[key]` of `x[key] += value`, or the like."""
-    instructions = list(dis.get_instructions(code))
-    offsets: set[int] = set()
-    for earlier, read, following in zip(instructions, instructions[1:], instructions[2:], strict=False):
-        if _is_subscript(read) and _begins_item_update(earlier):
-            offsets.update(range(read.offset, following.offset))
-    return frozenset(offsets)
-
-
-def _begins_item_update(instruction: dis.Instruction) -> bool:
-    """`x[key] += value` duplicates the array and the key, since the store needs them too."""
-    return instruction.opname == "DUP_TOP_TWO" or (instruction.opname, instruction.arg) == ("COPY", 2)
-
-
-def _ends_two_arguments(instructions: Sequence[dis.Instruction], position: int) -> bool:
-    """Whether only other names, and a tuple of them, come between this load and a call with two arguments."""
-    skipped = (*_GLOBAL_LOADS, *_CELL_LOADS, "LOAD_ATTR", "BUILD_TUPLE", "PRECALL")
-    call = next(item for item in itertools.islice(instructions, position, None) if item.opname not in skipped)
-    return call.opname in ("CALL", "CALL_FUNCTION") and call.arg == 2
-
-
-def _is_called(instructions: Sequence[dis.Instruction], position: int) -> bool:
-    """A callee has a null beside it on the stack: below it until Python 3.12, and above it since."""
-    earlier, holder, load, following = (instructions[position + step] for step in (-2, -1, 0, 1))
-    if load.opname == "LOAD_METHOD" or "NULL" in load.argrepr:
-        return True
-    if sys.version_info < (3, 11):
-        return _meets_its_call(itertools.islice(instructions, position + 1, None))
-    if sys.version_info >= (3, 13):
-        return following.opname == "PUSH_NULL"
-    has_null = holder.argrepr.startswith("NULL + ") or earlier.opname == "PUSH_NULL"
-    return has_null and following.opname not in _ATTRIBUTE_LOADS
-
-
-def _meets_its_call(following: Iterable[dis.Instruction]) -> bool:
-    """Python 3.10 does not mark a callee that has keywords, so this follows the stack until the value leaves it."""
-    above, resumes_at = 0, 0
-    for instruction in following:
-        if instruction.offset < resumes_at:
-            continue
-        effect = dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
-        if instruction.opname.startswith("CALL_FUNCTION") and above + effect == 0:
-            return True
-        is_test = "JUMP_IF" in instruction.opname  # Of a choice between arguments, which has yet to leave one.
-        above += effect
-        if above < (0 if is_test else 1) or instruction.opname in ("JUMP_ABSOLUTE", "RETURN_VALUE"):
-            return False
-        if instruction.opname == "JUMP_FORWARD":
-            resumes_at = instruction.argval
-    return False
-
-
 def _scan(instructions: Sequence[dis.Instruction], reads: Reads) -> None:
     tables = {
-        **dict.fromkeys(_GLOBAL_LOADS, reads.globals),
-        **dict.fromkeys(_CELL_LOADS, reads.cells),
-        **dict.fromkeys(_ATTRIBUTE_LOADS, reads.attributes),
+        **dict.fromkeys(GLOBAL_LOADS, reads.globals),
+        **dict.fromkeys(CELL_LOADS, reads.cells),
+        **dict.fromkeys(ATTRIBUTE_LOADS, reads.attributes),
     }
     ends = [position for position, item in enumerate(instructions) if not item.opname.startswith(_COMPUTING)]
 
@@ -175,9 +92,9 @@ def _scan(instructions: Sequence[dis.Instruction], reads: Reads) -> None:
         elif name == "STORE_SUBSCR":
             reads.stores[STORE] += 1
         elif name in _CONSTANT_LOADS and isinstance(argument, (int, str)):
-            reads.loads[argument] += _is_subscript(instructions[position + 1])
+            reads.loads[argument] += is_subscript(instructions[position + 1])
             reads.stores[argument] += instructions[position + 1].opname == "STORE_SUBSCR"
-            if _is_subscript(instructions[position + 1]) and not is_for_update(position):
+            if is_subscript(instructions[position + 1]) and not is_for_update(position):
                 reads.used.add(argument)
 
 
@@ -186,11 +103,7 @@ def _updates(instructions: Sequence[dis.Instruction], end: int, name: Any) -> bo
     last = instructions[end]
     if last.opname == "STORE_SUBSCR":
         return any(item.argval == name for item in instructions[end - 2 : end])
-    return _begins_item_update(last) or (last.opname in _NAMED_STORES and last.argval == name)
-
-
-def _is_subscript(instruction: dis.Instruction) -> bool:
-    return instruction.opname == "BINARY_SUBSCR" or (instruction.opname, instruction.argrepr) == ("BINARY_OP", "[]")
+    return begins_item_update(last) or (last.opname in _NAMED_STORES and last.argval == name)
 
 
 def _chain_at(instructions: Sequence[dis.Instruction], position: int) -> Chain:
@@ -201,7 +114,7 @@ def _chain_at(instructions: Sequence[dis.Instruction], position: int) -> Chain:
         if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             steps.append((Fetch.attribute, instruction.argval))
             position += 1
-        elif is_key and _is_subscript(instructions[position + 1]):
+        elif is_key and is_subscript(instructions[position + 1]):
             steps.append((Fetch.item, instruction.argval))
             position += 2
         elif instruction.opname == "STORE_ATTR" or (is_key and instructions[position + 1].opname == "STORE_SUBSCR"):

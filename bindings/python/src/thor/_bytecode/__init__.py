@@ -1,0 +1,1 @@
+"""What a trace learns from the bytecode of the user's functions."""
