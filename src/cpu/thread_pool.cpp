@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -63,16 +64,20 @@ class Pacer {
 
 }  // namespace
 
+void ThreadPool::Signal::expect_this_thread() { writers_core.store(sched_getcpu(), std::memory_order_relaxed); }
+
 uint32_t ThreadPool::Signal::wait_for_change(uint32_t old) {
   const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
   while (true) {
     if (const uint32_t now = value.load(); now != old) return now;
-    if (std::chrono::steady_clock::now() < deadline) {
-      relax();
-    } else {
+    if (std::chrono::steady_clock::now() >= deadline) {
       ++sleepers;
       syscall(SYS_futex, &value, FUTEX_WAIT_PRIVATE, old, nullptr);
       --sleepers;
+    } else if (writers_core.load(std::memory_order_relaxed) == sched_getcpu()) {
+      sched_yield();  // Linux often wakes a thread on its waker's core, where spinning would hold the waker up.
+    } else {
+      relax();
     }
   }
 }
@@ -123,6 +128,7 @@ void ThreadPool::serve(int thread) {
     uint32_t helpers = helpers_.value.load();
     while ((helpers & kOpen) != 0 && !helpers_.value.compare_exchange_weak(helpers, helpers + 1)) relax();
     if ((helpers & kOpen) == 0) continue;
+    helpers_.expect_this_thread();
     drain_shares(thread);
     if (--helpers_.value == 0) helpers_.wake(1);
   }
@@ -139,6 +145,7 @@ void ThreadPool::run_with_workers(int64_t begin, int64_t end, const Work& work) 
     shares_[thread].end = begin;
   }
   helpers_.value = kOpen;
+  round_.expect_this_thread();
   ++round_.value;
   round_.wake(static_cast<int>(std::min<int64_t>(tasks, threads())) - 1);
 

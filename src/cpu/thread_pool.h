@@ -39,7 +39,9 @@ class ThreadPool {
   struct alignas(kCacheLinePair) Signal {
     std::atomic<uint32_t> value{0};
     std::atomic<int> sleepers{0};
+    std::atomic<int> writers_core{-1};  ///< Where a thread that is due to change the value was last seen.
 
+    void expect_this_thread();
     uint32_t wait_for_change(uint32_t old);
     void wake(int count);
   };
