@@ -1,6 +1,7 @@
 #include "passes/split_reductions.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <optional>
 #include <ranges>
@@ -13,6 +14,17 @@
 
 namespace thor {
 namespace {
+
+/// How many elements each piece should cover. Sums over pairs of points read little, so pieces of the usual size would
+/// leave partial results that grow with the square of the input.
+Dim piece_elements(const TensorType& type, const Layout& layout, const RowGeometry& geometry, const CostModel& model) {
+  constexpr Dim kSlightBytes = Dim{64} << 20;
+  const Dim usual = geometry.is_contiguous()
+                        ? model.chunk_elements
+                        : std::max(model.shortest_column_chunk, model.chunk_elements / geometry.width);
+  const auto fewest = static_cast<uint64_t>(type.bytes() / std::max(kSlightBytes, layout.footprint));
+  return std::max(usual, static_cast<Dim>(std::bit_ceil(fewest)));
+}
 
 /// The first stage takes the innermost reduced axes whole, and the next in runs, until it has `target` elements.
 std::optional<ReduceAttrs> first_stage(const ReduceAttrs& whole, const Shape& shape, const Layout& layout, Dim target) {
@@ -66,9 +78,7 @@ Graph split_reductions(const Graph& graph, const CostModel& model) {
     const ReduceAttrs& whole = node.as<ReduceAttrs>();
     const NodeId old_source = graph[original].operands[0];
     const RowGeometry geometry = row_geometry(graph[old_source].type, layouts[old_source], whole.axes);
-    const Dim target = geometry.is_contiguous()
-                           ? model.chunk_elements
-                           : std::max(model.shortest_column_chunk, model.chunk_elements / geometry.width);
+    const Dim target = piece_elements(graph[old_source].type, layouts[old_source], geometry, model);
     const std::optional<ReduceAttrs> stage =
         first_stage(whole, graph[old_source].type.shape, layouts[old_source], target);
     if (!stage || !check_rows(geometry, model)) return rebuilt.append(std::move(node));
