@@ -4,6 +4,9 @@
 are lazy outside it.
 """
 
+# The native module may start to load LLVM on another thread, and no extension module can be loaded meanwhile.
+import array as _array_module  # noqa: F401
+import bisect as _bisect  # noqa: F401
 import importlib as _importlib
 import typing as _typing
 from math import e, inf, nan, pi

@@ -30,7 +30,7 @@ Result = TypeVar("Result")
 _UNWATCHED_TRACES = 4
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class Traced:
     """What the native module keeps of a trace. Operands are numbered: arguments, captures, constants, outputs."""
 

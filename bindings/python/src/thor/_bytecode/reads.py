@@ -31,7 +31,7 @@ def _chains() -> Any:
     return dataclasses.field(default_factory=lambda: collections.defaultdict(dict))
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class Reads:
     """Each name maps to the chains that start at it, as the keys of a dict, which keeps their order."""
 

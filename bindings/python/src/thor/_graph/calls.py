@@ -6,7 +6,6 @@ A call's own shape and dtype mean nothing. Its values are read through `result` 
 from __future__ import annotations
 
 import importlib
-import json
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -174,6 +173,8 @@ def host(name: str, operands: Sequence[Node], results: Sequence[Type], **options
 
 def options_text(options: dict[str, Any]) -> str:
     """An option that depends on a named dimension is a formula, until a loaded program gives it a value."""
+    import json  # Not needed by most programs, and slow to import.
+
     return json.dumps(options, sort_keys=True, default=lambda size: {"formula": formula(size)})
 
 
@@ -188,6 +189,8 @@ def find_host_function(name: str) -> Callable[..., Any]:
 
 def run_host_function(name: str, options: str, arguments: list[Array], shapes: list[list[int]]) -> list[Array]:
     """The native module calls this while a program runs."""
+    import json
+
     with np.errstate(all="ignore"):
         returned = find_host_function(name)(*arguments, **json.loads(options))
     results = [np.asarray(value) for value in (returned if isinstance(returned, (tuple, list)) else [returned])]

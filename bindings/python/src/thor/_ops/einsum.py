@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import operator
-import string
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -24,7 +23,7 @@ from thor._ops.products import or_on_constants
 Label: TypeAlias = "str | int"
 Extents: TypeAlias = "dict[Label, int]"
 
-_LETTERS = string.ascii_uppercase + string.ascii_lowercase  # As the sublist notation numbers them.
+_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"  # As the sublist notation numbers them.
 _ELLIPSIS = "..."
 
 

@@ -24,7 +24,7 @@ from thor._graph.node import FIXED, INDEXED, Node, Shape
 from thor._ops import masks
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class Selection:
     """A key, split into the view that its basic parts give and the arrays that then index that view."""
 
@@ -163,7 +163,7 @@ def common_index_shape(indices: dict[int, Tensor]) -> Shape:
     return shape
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class Places:
     """The elements that index arrays select, as a gather or a scatter takes them."""
 

@@ -39,7 +39,7 @@ _CONSTRUCTORS = ("__init__", "__new__", "__post_init__", "__init_subclass__")
 _FIXED_MODULES = ("numpy", "thor", "math", "scipy")
 
 
-@dataclasses.dataclass(eq=False)
+@dataclasses.dataclass(eq=False, repr=False)
 class Place:
     """An attribute or item, and what it held when the trace began. A root has no `fetch`."""
 

@@ -26,7 +26,7 @@ from thor._tracing.trace import Trace, is_array, is_numpy_number
 _MACHINE_INTEGERS = range(-(2**63), 2**63)
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class Call:
     function: Callable[..., Any]
     args: list[Any]
@@ -36,7 +36,7 @@ class Call:
     allows_specs: bool
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class _Static:
     """Holds the place of a static argument, in which captured arrays are about to be replaced."""
 

@@ -28,7 +28,7 @@ from thor._thor import ResultKind as Kind
 from thor._tracing.argument import Argument
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class Recipe:
     """The native module follows it after each run."""
 

@@ -13,7 +13,7 @@ from typing import Any
 MISSING: Any = object()
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False, repr=False)
 class _Swap:
     read: Callable[[], Any]
     write: Callable[[Any], None]
