@@ -10,6 +10,7 @@
 """
 
 import collections
+import functools
 import os
 import shutil
 import tempfile
@@ -117,6 +118,20 @@ def no_optional_libraries(monkeypatch):
 def rng(request):
     """A generator seeded by the test's name, so that its data does not depend on which other tests run."""
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture
+def cache(tmp_path):
+    """A disk cache that does not exist yet. It hides pytest's fixture of this name."""
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def run(cache):
+    """`run_script`, with that cache."""
+    from support.processes import run_script
+
+    return functools.partial(run_script, cache=cache)
 
 
 @pytest.fixture
