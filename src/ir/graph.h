@@ -140,7 +140,7 @@ struct Node {
   Op op = Op::Constant;
   TensorType type;
   std::vector<NodeId> operands;
-    Attrs attrs;
+  Attrs attrs;
   Origin origin;
 
   template <typename T>
@@ -208,7 +208,7 @@ class Graph {
   NodeId append(Node node);
   void append(Output output) { outputs_.push_back(std::move(output)); }
 
-    /// Nodes that are appended from now on get `origin`, unless they have their own.
+  /// Nodes that are appended from now on get `origin`, unless they have their own.
   void set_origin(Origin origin) { origin_ = origin; }
 
   const Node& operator[](NodeId id) const { return nodes_[id]; }
@@ -220,9 +220,8 @@ class Graph {
  private:
   std::vector<Node> nodes_;
   std::vector<NodeId> inputs_;
-    std::vector<Output> outputs_;
+  std::vector<Output> outputs_;
   Origin origin_;
-
 };
 
 }  // namespace thor

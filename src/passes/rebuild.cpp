@@ -19,7 +19,7 @@ Graph rebuild(const Graph& graph, const NodeRewrite& rewrite) {
     } else if (needed[id]) {
       Node node = graph[id];
       for (NodeId& operand : node.operands) operand = new_ids[operand];
-            rebuilt.set_origin(node.origin);
+      rebuilt.set_origin(node.origin);
       new_ids[id] = rewrite(rebuilt, std::move(node), id);
     }
   }

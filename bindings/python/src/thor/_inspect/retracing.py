@@ -121,7 +121,7 @@ class Watch:
         return _OBJECT, id(reference)
 
 
-def _fingerprint(value: Any) -> Hashable:
+def _fingerprint(value: Any) -> tuple[type, int] | str:
     try:
         return type(value), hash(value)
     except TypeError:  # A slice, before Python 3.12.
