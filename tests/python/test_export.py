@@ -210,7 +210,7 @@ def test_what_a_file_cannot_hold_is_refused_and_nothing_is_written(path):
     state = np.zeros(24, np.float32)
     for function, specs, words in [
         (lambda x: np.add(state, x.sum(0), out=state), [ROWS], "writes to an array that it captures"),
-        (lambda x: x + np.random.rand(), [ROWS], "random generators"),
+        (lambda x: x + np.random.rand(), [ROWS], "random generator"),
         (lambda x, f: f(x), [ROWS, np.exp], "ufunc.*functools.partial"),
         (lambda x: (x, object()), [ROWS], "object"),
         (ROWS, [], "needs a function"),

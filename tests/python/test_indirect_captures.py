@@ -104,6 +104,7 @@ def test_a_helper_whose_code_is_replaced_is_traced_again():
     def helper(x):
         return x + 1
 
+    helper.__qualname__ = "helper"  # As in a notebook's cell.
     function = thor.jit(lambda x: helper(x) * 2)
     assert function(X)[0] == 2
     helper.__code__ = (lambda x: x + 5).__code__

@@ -9,7 +9,7 @@ from collections import Counter
 from random_programs.generator import generate
 from random_programs.program import REFUSALS
 
-MOST_KILOBYTES = 2**20  # A process keeps every GPU kernel that it has loaded, so it is replaced at this size.
+MOST_BYTES = 2**30  # A process keeps every GPU kernel that it has loaded, so it is replaced at this size.
 
 
 class Worker:
@@ -69,4 +69,9 @@ def _serve(pipe, device, environment):
             fault = ValueError(f"NumPy refuses the program: {refusal!r}")
         tally["compilations"] += thor.stats()["compilations"]
         has_lost_gpu = device == "cuda" and str(fault).startswith("RuntimeError")  # A fault ends CUDA for its process.
-        pipe.send((fault, tally, has_lost_gpu or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > MOST_KILOBYTES))
+        pipe.send((fault, tally, has_lost_gpu or _resident_bytes() > MOST_BYTES))
+
+
+def _resident_bytes():
+    with open("/proc/self/statm") as sizes:
+        return int(sizes.read().split()[1]) * resource.getpagesize()

@@ -237,7 +237,8 @@ class Reach:
         self._scanned.add(id(function))
         code = function.__code__
         reads = reads_of(code)
-        if function is not self._function:  # A notebook's autoreload gives a helper new code in place.
+        # A notebook's autoreload gives a named helper new code in place. Watching a lambda would keep it alive.
+        if function is not self._function and "<" not in function.__qualname__:
             self._child(function, Fetch.attribute, "__code__")
         for name, chains in reads.globals.items():
             for chain in chains:
