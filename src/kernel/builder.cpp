@@ -202,6 +202,12 @@ Value Builder::bitcast(Value value, DType dtype) {
   return lanewise(Opcode::Bitcast, dtype, {value});
 }
 
+Value Builder::join_lanes(Value value, DType dtype) {
+  const int bytes = type(value).lanes * size_of(type(value).dtype);
+  check(bytes % size_of(dtype) == 0 && type(value).dtype != DType::Bool, *this, Opcode::Bitcast, {value});
+  return state_->regions.share({Opcode::Bitcast, {dtype, bytes / size_of(dtype)}, {value}});
+}
+
 Value Builder::library(Op op, std::vector<Value> operands) {
   const DType dtype = type(operands.at(0)).dtype;
   check(is_float(dtype) && !is_narrow_float(dtype) && std::ssize(operands) == info(op).arity, *this, Opcode::Library,

@@ -49,6 +49,7 @@ class Builder {
   Value mul_add(Value a, Value b, Value c);  ///< `a * b + c`, fused if the target can.
   Value convert(Value value, DType dtype);   ///< `value` itself if it has that dtype.
   Value bitcast(Value value, DType dtype);
+  Value join_lanes(Value value, DType dtype);  ///< On a CPU: neighbouring lanes as one wider integer, the first lowest.
   Value library(Op op, std::vector<Value> operands);
   Value patch(Value value, Value rare, Op op, std::vector<Value> operands);
   Value native(Native instruction, std::vector<Value> operands, std::vector<int64_t> immediates = {});

@@ -170,7 +170,8 @@ Value fold_unary(Builder& builder, const Instruction& instruction) {
     case Opcode::Neg:
     case Opcode::Not: return source;
     case Opcode::Abs: return instruction.operands[0];
-    case Opcode::Bitcast: return builder.bitcast(source, instruction.type.dtype);
+    case Opcode::Bitcast:
+      return builder.type(source).lanes == inner.type.lanes ? builder.bitcast(source, instruction.type.dtype) : Value{};
     case Opcode::Convert:
       return widens(builder.type(source).dtype, inner.type.dtype) ? builder.convert(source, instruction.type.dtype)
                                                                   : Value{};

@@ -62,7 +62,7 @@ enum class Opcode : uint8_t {
   Le,
   Select,   ///< (condition, if true, if false).
   Convert,  ///< A C cast; a float out of an integer's range gives some value. Halves only to and from float32.
-  Bitcast,
+  Bitcast,  ///< On a CPU it may join lanes.
   Library,  ///< immediates: {Op}. The platform's float32 or float64 function (libm's or CUDA's), lane by lane.
 
   // Lanes.

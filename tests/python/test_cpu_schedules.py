@@ -36,6 +36,35 @@ def test_short_strides_are_read_and_written_whole(rng, dtype, stride):
             assert_same(actual, expected, label=f"{rows} rows")
 
 
+@pytest.mark.parametrize(("dtype", "fields"), [("int8", 2), ("int8", 3), ("uint8", 3), ("uint8", 4), ("int16", 2)])
+def test_each_field_of_a_narrow_record_keeps_all_its_bits(rng, dtype, fields):
+    def unpack(x):
+        return sum(x[:, k].astype(np.int32) * 3**k for k in range(fields)), x[1:, -1].astype(np.float32)
+
+    compiled = thor.jit(unpack)
+    for rows in [3, 257, 1024]:
+        x = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (rows, fields), dtype, endpoint=True)
+        for actual, expected in zip(compiled(x), unpack(x), strict=True):
+            assert_same(actual, expected, label=f"{rows} rows")
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("float32", 515), ("float64", 259), ("float32", 70_001)])
+def test_long_rows_that_start_within_a_line_bypass_the_cache(rng, dtype, width):
+    def blend(a, b, c):
+        return (a + b - c)[:, 1:-1] * 2
+
+    arrays = whole_numbers(rng, (3, 14 * 2**20 // np.dtype(dtype).itemsize // width, width + 2), dtype)
+    compiled = thor.jit(blend)
+    assert "nontemporal" in compiled.plan(*arrays).kernels[0].source
+    assert_same(compiled(*arrays), blend(*arrays))
+
+
+def test_a_map_that_fits_in_cache_prefetches_nothing():
+    plan = thor.jit(lambda x: x + 1).plan
+    assert "prefetch" not in plan(np.ones(10**5, np.float32)).kernels[0].source
+    assert "prefetch" in plan(np.ones(10**6, np.float32)).kernels[0].source
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "int64"])
 def test_short_rows_are_turned_in_and_out_at_every_edge(rng, dtype):
     def spread(x):
@@ -91,7 +120,8 @@ def test_a_result_too_large_for_the_cache_is_right(rng):
     compiled = thor.jit(blend)
     assert_same(compiled(a, b, c), blend(a, b, c))
     assert "nontemporal" in compiled.plan(a, b, c, target="x86-64-v3").kernels[0].source
-    ragged = [x[:, :3333] for x in (a, b, c)]  # Most rows of this result start off a cache line.
+    # Most rows of this result start off a cache line, and they are too short to be worth aligning.
+    ragged = [x.reshape(-1, 209)[:, :207] for x in (a, b, c[::-1])]
     assert_same(compiled(*ragged), blend(*ragged))
     assert "nontemporal" not in compiled.plan(*ragged, target="x86-64-v3").kernels[0].source
 

@@ -125,8 +125,9 @@ def test_rows_that_are_kept_in_scratch_memory(rng):
         check_closely(lambda x: [thor.nn.softmax(np.sin(x))], rng.standard_normal(shape, np.float32))
 
 
-def test_results_that_bypass_the_cache(rng):
-    check(lambda x: [np.broadcast_to(x, (4099, 2053)) + 1], small_integers(rng, 2053, "float32"))
+@pytest.mark.parametrize("width", [2053, 2056])
+def test_results_that_bypass_the_cache(rng, width):
+    check(lambda a, b, c: [(a + b)[1:] - c[:-1]], *small_integers(rng, (3, 1601, width), "float32"))
 
 
 @pytest.mark.parametrize("dtype", ["int32", "float64"])

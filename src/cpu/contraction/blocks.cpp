@@ -10,7 +10,7 @@ namespace thor::cpu {
 using kernel::Opcode;
 
 Blocks::Blocks(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, int lanes)
-    : VectorAccess(builder, parameters, nest, false), vector_lanes(lanes) {}
+    : VectorAccess(builder, parameters, nest, Reach::Prefetched), vector_lanes(lanes) {}
 
 void Blocks::run_reduction(ExprId /*reduction*/) {
   throw InternalError("a contraction's sum was read outside its tile");

@@ -19,6 +19,7 @@ constexpr Dim kMaxScratchBytes = Dim{512} << 10;
 /// Beside a column up to this long, the columns to come are prefetched; in a longer one, its own next rows.
 constexpr Dim kLongestCachedColumn = 64;
 constexpr int kColumnLookahead = 12;
+constexpr Dim kWidestNarrowMatrix = kPrefetchBytes / 4;
 
 /// The running totals of the lanes of `elements`, in a logarithmic number of steps.
 Value scan_lanes(kernel::Builder& builder, Reduction reduction, Value elements) {
@@ -73,6 +74,10 @@ void Section::plan_prefetches(Pass& pass, const std::vector<ExprId>& computed) {
     // Down a column. Strides of a power of two crowd one set of the first-level cache, so lines wait in the second.
     const int steps = exprs.extent(pass.range.loop) > kLongestCachedColumn ? kColumnLookahead : 0;
     pass.lookahead = {.loop = pass.range.loop, .steps = steps, .level = CacheLevel::Second};
+    // In a narrow matrix, the columns to come are in the lines just read, so it is the next matrix that is fetched.
+    const kernel::Binding* across = vector_binding();
+    if (steps == 0 && lookahead.around && across != nullptr && exprs.extent(across->loop) <= kWidestNarrowMatrix)
+      pass.lookahead = {.loop = lookahead.around, .level = CacheLevel::Second};
     return;
   }
   if (open_passes_ > 0 || !pass.takes_lanes || nest.rows.empty()) return;

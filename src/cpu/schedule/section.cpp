@@ -10,12 +10,16 @@ namespace thor::cpu {
 
 using kernel::Opcode;
 
-Section::Section(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, Isa isa, bool streams)
-    : VectorAccess(builder, parameters, nest, streams), vectorization_(nest, isa) {
+Section::Section(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, Isa isa, Reach reach)
+    : VectorAccess(builder, parameters, nest, reach), vectorization_(nest, isa) {
   const std::optional<LoopId> row = vectorization_.vector_row();
   if (row) row_lanes_ = vectorization_.unrolled_lanes(*row, LoopBody::of_rows(nest));
   tiling_ = choose_tiling(nest, vectorization_, row_lanes_);
   if (row && !is_slight(nest)) interior_ = find_interior(nest, *row);
+  if (streams && !has_aligned_rows(nest, isa)) {
+    aligns_rows_ = row && interior_.guards.empty() && can_align_rows(nest, *row, row_lanes_);
+    streams = false;
+  }
   if (tiling_.is_transposing) lookahead.loop = tiling_.tiled[0].loop;
 }
 
@@ -91,12 +95,14 @@ void Section::run_vector_row(const std::vector<Span>& tile) {
   turn_all(/*spanning_tile=*/false, /*stores=*/false, tile);
   const Tail tail = tail_of({loop});
   const auto run_tail = [&](Value from, Value to) { sweep(loop, from, to, vectorization_.lanes(), tail, inside); };
-  if (!interior_.guards.empty()) {
-    const Span main = whole_vectors_inside(tile.back());
+  if (aligns_rows_ || !interior_.guards.empty()) {
+    const Span main = aligns_rows_ ? whole_lines_inside(tile.back()) : whole_vectors_inside(tile.back());
+    const bool streamed = std::exchange(streams, streams || aligns_rows_);
     sweep(loop, main.begin, main.end, row_lanes_, Tail::None, [&] {
       for (const ExprId id : interior_.truths) define(id, builder.constant({DType::Bool, 1}));
       inside();
     });
+    streams = streamed;
     // One copy of the code serves both borders.
     builder.loop(builder.integer(0), builder.integer(2), builder.integer(1), [&](Value side) {
       const Value is_first = builder.less(side, builder.integer(1));
@@ -134,6 +140,18 @@ Section::Span Section::whole_vectors_inside(const Span& row) {
   const Value past_border = end_of_main_loop(row.begin, builder.add(inside.begin, builder.integer(lanes - 1)), lanes);
   const Value begin = builder.min(past_border, row.end);
   return {begin, end_of_main_loop(begin, builder.max(begin, inside.end), row_lanes_)};
+}
+
+Section::Span Section::whole_lines_inside(const Span& row) {
+  const kernel::Store& store = nest.stores[0];
+  const Value earliest = builder.add(row.begin, builder.integer(vectorization_.lanes()));
+  bind({tiling_.tiled.back().loop, earliest});
+  const Value before_start = builder.sub(builder.integer(0), first_offset(store.index));
+  unbind();
+  const Value within_line = builder.integer(kCacheLine / size_of(exprs[store.value].dtype) - 1);
+  const Value begin =
+      builder.min(builder.add(earliest, builder.apply(Opcode::And, {before_start, within_line})), row.end);
+  return {begin, end_of_main_loop(begin, row.end, row_lanes_)};
 }
 
 void Section::run_body(const LoopBody& body) {

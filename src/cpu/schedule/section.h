@@ -14,7 +14,7 @@ namespace thor::cpu {
 /// Builds the loops of one nest: tasks, the rows in a task, and the passes over a row.
 class Section final : private VectorAccess {
  public:
-  Section(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, Isa isa, bool streams);
+  Section(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, Isa isa, Reach reach);
 
   Dim tasks() const { return tiling_.tasks; }
   Dim scratch_bytes() const { return scratch_bytes_; }
@@ -55,6 +55,8 @@ class Section final : private VectorAccess {
   void run_vector_row(const std::vector<Span>& tile);
   /// The part of `row` for the main loop: in the interior, and a whole number of vectors from its start.
   Span whole_vectors_inside(const Span& row);
+  /// Likewise if rows start anywhere in a cache line: it leaves at least a vector before it, and stores whole lines.
+  Span whole_lines_inside(const Span& row);
   void run_body(const LoopBody& body);
   void run_store_pass(const LoopBody& body);
   /// The block from `begin`, which takes in the rest up to `end` if that is shorter than `least`.
@@ -102,6 +104,7 @@ class Section final : private VectorAccess {
   Vectorization vectorization_;
   Tiling tiling_;
   Interior interior_;
+  bool aligns_rows_ = false;
   int row_lanes_ = 1;
   bool in_vector_loop_ = false;
   Value fresh_lanes_;  // In an overlapping tail, those that no earlier iteration covered.

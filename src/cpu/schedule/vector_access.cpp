@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "cpu/schedule/square_transpose.h"
 #include "nest/reads.h"
 #include "support/arithmetic.h"
 
@@ -16,6 +17,8 @@ using kernel::Store;
 /// Rows that indices pick from a table this large are prefetched, by reading this far ahead among the indices.
 constexpr Dim kSmallestUncachedTable = 1 << 20;
 constexpr int kIndicesAhead = 16;
+/// A row up to this long is asked for at once, so that its lines arrive together.
+constexpr Dim kLongestWholeRowBytes = 256;
 
 std::vector<int64_t> lane_map(int lanes, const std::function<int(int)>& source_of) {
   std::vector<int64_t> map(lanes);
@@ -36,6 +39,23 @@ Value pick(kernel::Builder& builder, const std::vector<Value>& vectors, const st
                              }));
   }
   return picked;
+}
+
+/// One field of the narrow records that fill `pieces`. With each record in a word, that takes only a shift.
+Value field_of_words(kernel::Builder& builder, const std::vector<Value>& pieces, int field) {
+  const auto [dtype, lanes] = builder.type(pieces[0]);
+  Value records;
+  if (pieces.size() == 3) {
+    // AVX2 moves bytes only within each half of a register.
+    const auto source = [&](int byte) { return byte / 4 * 3 + std::min(byte % 4, 2) + (byte < 2 * lanes ? 0 : lanes); };
+    records = builder.shuffle(concatenate(builder, {pieces[0], pieces[1]}),
+                              concatenate(builder, {pieces[1], pieces[2]}), lane_map(4 * lanes, source));
+  } else {
+    records = concatenate(builder, pieces);
+  }
+  const DType word = std::ssize(pieces) * size_of(dtype) == 2 ? DType::U16 : DType::U32;
+  const Value shift = builder.integer(Dim{8} * size_of(dtype) * field, word);
+  return builder.convert(builder.apply(kernel::Opcode::Shr, {builder.join_lanes(records, word), shift}), dtype);
 }
 
 bool is_loaded(const kernel::Expressions& exprs, const Expr& like, Dim distance) {
@@ -60,8 +80,8 @@ StoreGroup fields_from(const Store& first, const StoreGroup& stores, Dim stride)
 
 }  // namespace
 
-VectorAccess::VectorAccess(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, bool streams)
-    : Evaluator(builder, parameters, nest, DType::I64), streams_(streams) {}
+VectorAccess::VectorAccess(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, Reach reach)
+    : Evaluator(builder, parameters, nest, DType::I64), streams(reach == Reach::Streamed), reach_(reach) {}
 
 Value VectorAccess::load(ExprId id) {
   const Expr& expr = exprs[id];
@@ -124,10 +144,16 @@ bool VectorAccess::prefetch_gathered_row(const Expr& load) {
   const Value place = builder.min(wanted, parameters.integer(exprs.bounds(indices.index).high));
   const Value later =
       builder.convert(builder.load(parameters.buffer(indices.memory, indices.dtype), place, 1), DType::I64);
-  const Value within = first_offset(load.index - kernel::Index::of(row.expr) * row.coefficient);
-  const Value offset = builder.add(within, builder.mul(later, parameters.integer(row.coefficient)));
-  // A row need not start on a line.
-  prefetch_lines(parameters.buffer(load.memory, load.dtype), offset, lanes() + 1, CacheLevel::Second);
+  const Value buffer = parameters.buffer(load.memory, load.dtype);
+  const Value start = builder.mul(later, parameters.integer(row.coefficient));
+  // A row need not start on a line, so each request runs on past its end.
+  if (row_bytes > 0 && row_bytes <= kLongestWholeRowBytes) {
+    prefetch_lines(buffer, start, static_cast<int>(round_up(row_bytes, kCacheLine) / size_of(load.dtype)) + 1,
+                   CacheLevel::Second);
+  } else {
+    const Value within = first_offset(load.index - kernel::Index::of(row.expr) * row.coefficient);
+    prefetch_lines(buffer, builder.add(within, start), lanes() + 1, CacheLevel::Second);
+  }
   return true;
 }
 
@@ -152,6 +178,7 @@ void VectorAccess::prefetch(ExprId id, Value distance, CacheLevel level) {
 }
 
 void VectorAccess::prefetch_lines(Value buffer, Value offset, int elements, CacheLevel level) {
+  if (reach_ == Reach::Cached) return;
   const int line = kCacheLine / size_of(builder.type(buffer).dtype);
   for (int first = 0; first < elements; first += line)
     builder.prefetch(buffer, builder.add(offset, builder.integer(first)), static_cast<int>(level));
@@ -188,6 +215,8 @@ Value VectorAccess::load_strided(const Expr& expr, int stride) {
     const Value offset = builder.add(start, builder.integer(Dim{piece} * lanes()));
     pieces.push_back(builder.load(buffer, offset, lanes(), piece_mask(piece, stride, stride - 1 - before - after)));
   }
+  if (is_integer(expr.dtype) && stride * size_of(expr.dtype) <= 4 && !builder.features().avx512)
+    return field_of_words(builder, pieces, before);
   return pick(builder, pieces, [&](int lane) { return lane * stride + before; });
 }
 
@@ -242,11 +271,11 @@ void VectorAccess::store_records(const StoreGroup& fields, const std::vector<Val
   const Value start = first_offset(fields[0]->index);
 
   const Value ahead = builder.add(start, prefetch_distance(fields[0]->index, dtype));
-  if (!streams_) prefetch_lines(buffer, ahead, stride * lanes(), lookahead.level);
+  if (!streams) prefetch_lines(buffer, ahead, stride * lanes(), lookahead.level);
   for (int piece = 0; piece < stride; ++piece) {
     const Value elements = pieces[piece];
     const Value offset = builder.add(start, builder.integer(Dim{piece} * lanes()));
-    if (const Value mask = piece_mask(piece, stride, 0); mask || !streams_) {
+    if (const Value mask = piece_mask(piece, stride, 0); mask || !streams) {
       builder.store(buffer, offset, elements, mask);
     } else {
       builder.stream(buffer, offset, elements);

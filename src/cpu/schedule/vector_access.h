@@ -5,6 +5,7 @@
 #include <set>
 #include <vector>
 
+#include "cpu/schedule/reach.h"
 #include "cpu/schedule/vectorization.h"
 #include "nest/evaluator.h"
 
@@ -31,7 +32,7 @@ struct Lookahead {
 /// with shuffles, and large results bypass the cache.
 class VectorAccess : public kernel::Evaluator {
  public:
-  VectorAccess(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, bool streams);
+  VectorAccess(kernel::Builder& builder, kernel::Parameters& parameters, const Nest& nest, Reach reach);
 
  protected:
   Value load(ExprId id) override;
@@ -43,6 +44,7 @@ class VectorAccess : public kernel::Evaluator {
   bool leads_a_stream(ExprId id) const;
 
   Lookahead lookahead;
+  bool streams;  ///< Whether whole vectors are now stored past the cache.
 
  private:
   /// If `load` reads a row that an index picks, asks for the row that a later one does.
@@ -67,7 +69,7 @@ class VectorAccess : public kernel::Evaluator {
   /// The vectors that stores of consecutive fields write.
   std::vector<Value> record_pieces(const StoreGroup& stores);
 
-  bool streams_;
+  Reach reach_;
 };
 
 }  // namespace thor::cpu

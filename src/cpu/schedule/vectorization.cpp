@@ -44,8 +44,12 @@ bool has_unit_stride(const Nest& nest, const kernel::Index& index) {
 
 /// Fills a register with the widest type that the nest computes in.
 int choose_lanes(const Nest& nest, Isa isa) {
+  std::vector<bool> is_index(nest.exprs.size());  // These are narrowed as soon as they are checked.
+  for (ExprId id = 0; id < nest.exprs.size(); ++id)
+    if (nest.exprs[id].kind == ExprKind::Checked && isa != Isa::Avx512) is_index[nest.exprs[id].operands[0]] = true;
   int bytes = 1;
   for (ExprId id = 0; id < nest.exprs.size(); ++id) {
+    if (is_index[id]) continue;
     const Expr& expr = nest.exprs[id];
     const bool is_data = expr.kind == ExprKind::Load || expr.kind == ExprKind::Elementwise;
     const bool varies_inside =

@@ -23,7 +23,11 @@ double underflow(Expr x) { return -exponent_bias(x) - fraction_bits(x); }
 double overflow(Expr x) { return exponent_bias(x) + 1.25; }
 
 /// AVX-512 needs no limit: the polynomial is positive everywhere, and `Scale` by infinity gives infinity even for NaN.
-Expr limited(Expr x, double unit) { return x.features().avx512 ? x : min(overflow(x) * unit, x); }
+/// Elsewhere, what vanishes moves to where `scale` multiplies by zero, since a product that underflows would be slow.
+Expr limited(Expr x, double unit) {
+  if (x.features().avx512) return x;
+  return select(x < underflow(x) * unit, -2 * exponent_bias(x) * unit, min(overflow(x) * unit, x));
+}
 
 /// `x * 2^n`. Lanes that vanish are zeroed without a multiplication that underflows, which would be slow.
 Expr scale_unless(Expr vanishes, Expr x, Expr n) {
@@ -34,7 +38,7 @@ Expr scale_unless(Expr vanishes, Expr x, Expr n) {
 
 /// `2^n exp(r)`.
 Expr reconstruct(const Rounded& n, Expr r, Expr vanishes) {
-  if (!r.features().avx512) return scale_unless(vanishes, mul_add(polynomial(r, kExp), r, 1), n.value);
+  if (!r.features().avx512) return scale(mul_add(polynomial(r, kExp), r, 1), n);
   const Expr step = lookup(n.shifted, kPowersOfTwo.like(r));
   const Expr slope = polynomial(r, kExpStep);
   return scale_unless(vanishes, mul_add(step * r, slope, step), n.value);
@@ -64,7 +68,7 @@ Expr unless_tiny(Expr x, Expr value) { return select(abs(x) < 0x1p-60, x, value)
 Expr exp(Expr x) {
   if (x.features().gpu) return library(Op::Exp, {x});
   const Expr bounded = limited(x, ln2);
-  const Rounded n = round_product(bounded, log2e, steps(x));
+  const Rounded n = round_exponent(bounded, log2e, steps(x));
   return reconstruct(n, subtract_ln2_times(bounded, n.value), x < underflow(x) * ln2);
 }
 
@@ -84,7 +88,7 @@ Expr exp(const Pair& x) {
 
 Expr exp2(Expr x) {
   const Expr bounded = limited(x, 1);
-  const Rounded n = round_product(bounded, 1, steps(x));
+  const Rounded n = round_exponent(bounded, 1, steps(x));
   return reconstruct(n, (bounded - n.value) * ln2, x < underflow(x));
 }
 

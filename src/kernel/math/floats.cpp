@@ -10,12 +10,20 @@ double shifter(Expr x) { return std::ldexp(1.5, fraction_bits(x)); }
 
 Expr leading_half(Expr x) { return (x.bits() & (~uint64_t{0} << (fraction_bits(x) / 2 + 1))).as(x.dtype()); }
 
-}  // namespace
-
-Rounded round_product(Expr x, double factor, int steps) {
-  const double shift = shifter(x) / steps;
+Rounded round_by_adding(Expr x, double factor, double shift) {
   const Expr shifted = factor == 1 ? x + shift : mul_add(x, factor, shift);
   return {shifted - shift, shifted};
+}
+
+/// Leaves twice the bias in the low bits: one for each of two factors, which between them reach every float.
+double exponent_shifter(Expr x) { return shifter(x) + 2 * exponent_bias(x); }
+
+}  // namespace
+
+Rounded round_product(Expr x, double factor) { return round_by_adding(x, factor, shifter(x)); }
+
+Rounded round_exponent(Expr x, double factor, int steps) {
+  return round_by_adding(x, factor, x.features().avx512 ? shifter(x) / steps : exponent_shifter(x));
 }
 
 Expr power_of_two(const Rounded& n, int offset) {
@@ -23,9 +31,11 @@ Expr power_of_two(const Rounded& n, int offset) {
   return ((x.bits() + (exponent_bias(x) + offset)) << fraction_bits(x)).as(x.dtype());
 }
 
-Expr scale(Expr x, Expr n) {
-  if (x.features().avx512) return native(Native::Scale, {x, n});
-  const Expr twice_biased = (n + (shifter(x) + 2 * exponent_bias(x))).bits();
+Expr scale(Expr x, Expr n) { return scale(x, Rounded{n, n + exponent_shifter(x)}); }
+
+Expr scale(Expr x, const Rounded& n) {
+  if (x.features().avx512) return native(Native::Scale, {x, n.value});
+  const Expr twice_biased = n.shifted.bits();
   const Expr first = (twice_biased >> 1) << fraction_bits(x);
   const Expr second = (twice_biased << fraction_bits(x)) - first;
   return x * first.as(x.dtype()) * second.as(x.dtype());

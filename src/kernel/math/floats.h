@@ -15,12 +15,15 @@ struct Rounded {
 };
 
 /// `x * factor` to the nearest multiple of `1 / steps`, which is a power of two.
-Rounded round_product(Expr x, double factor, int steps = 1);
+Rounded round_product(Expr x, double factor);
+/// Likewise for `scale`. With AVX-512 it rounds to a multiple of `1 / steps`.
+Rounded round_exponent(Expr x, double factor, int steps);
 
 /// `2^(n + offset)`, which must be a normal number.
 Expr power_of_two(const Rounded& n, int offset = 0);
 /// `x * 2^n` for a whole `n` of up to twice the largest exponent. AVX-512 takes the floor of any `n`.
 Expr scale(Expr x, Expr n);
+Expr scale(Expr x, const Rounded& n);  ///< For an `n` from `round_exponent`.
 
 /// `mantissa * 2^exponent`, with the mantissa in [0.75, 1.5). Where the logarithm is not finite, the exponent is it.
 struct Decomposed {
