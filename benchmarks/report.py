@@ -22,7 +22,8 @@ from benchmarks.runners import RUNNERS
 from benchmarks.targets import verdicts
 
 _METHOD = """\
-Times are median milliseconds. **Speed-up** is the fastest peer's time over Thor's. **Limit** is the share reached of \
+Times are median milliseconds. **Speed-up** is the time of the fastest peer with a right answer, over Thor's. \
+**Limit** is the share reached of \
 the machine's limit, and **Bound** is what sets that limit. **Kernels** is Thor's count and the workload's budget. \
 docs/performance.md gives the method."""
 

@@ -92,8 +92,9 @@ def measurements(results: Results) -> Iterator[tuple[str, str, Measurement]]:
 
 
 def best_peer(row: Row) -> str | None:
-    """The fastest, even if its answer is wrong."""
-    return min(row.keys() - {"thor"}, key=lambda runner: row[runner]["seconds"], default=None)
+    """The fastest whose answer is right."""
+    peers = (runner for runner, entry in row.items() if runner != "thor" and not entry["fault"])
+    return min(peers, key=lambda runner: row[runner]["seconds"], default=None)
 
 
 def speedups(table: Table) -> dict[str, float]:

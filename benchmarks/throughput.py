@@ -39,7 +39,9 @@ class Effort(NamedTuple):
 
 def contenders(row: Row) -> list[str]:
     """Thor, and the peers that were close behind the best."""
-    peers = sorted((entry["seconds"], runner) for runner, entry in row.items() if runner != "thor")
+    peers = sorted(
+        (entry["seconds"], runner) for runner, entry in row.items() if runner != "thor" and not entry["fault"]
+    )
     return ["thor", *(runner for seconds, runner in peers[:MOST_CONTENDERS] if seconds <= CLOSE_BEHIND * peers[0][0])]
 
 
@@ -110,10 +112,11 @@ class Arena:
         solution: Solution | None = solved.get("judge")
         return self._tell([runner for runner in started if started[runner]], "check", solution) if solution else {}
 
-    def _take_turns(self, runners: Iterable[str], effort: Effort) -> dict[str, list[float]]:
-        samples: dict[str, list[float]] = {runner: [] for runner in sorted(runners, key=TURNS.index)}
+    def _take_turns(self, checked: Row, effort: Effort) -> dict[str, list[float]]:
+        samples: dict[str, list[float]] = {runner: [] for runner in sorted(checked, key=TURNS.index)}
+        peers = [runner for runner in samples if runner != "thor" and not checked[runner]["fault"]]
         for runner in list(samples) * effort.rounds:
-            rivals = [statistics.median(t) for other, t in samples.items() if t and other not in ("thor", runner)]
+            rivals = [statistics.median(samples[peer]) for peer in peers if samples[peer] and peer != runner]
             far_behind = math.inf if runner == "thor" else FAR_BEHIND * min(rivals, default=math.inf)
             if runner in self._workers and min(samples[runner], default=0) <= far_behind:
                 samples[runner] += self._tell([runner], "take_turn", effort.seconds, far_behind).get(runner, [])

@@ -16,7 +16,7 @@ from benchmarks.latency import IMPORTS, WARM_CALL
 from benchmarks.limits import bound, bytes_read, limit_seconds
 from benchmarks.processes import Failure, Worker
 from benchmarks.report import render
-from benchmarks.results import add_saved, load, no_results, save
+from benchmarks.results import add_saved, load, no_results, save, speedups
 from benchmarks.sizes import BLOCK, SCALABLE, recipe, sized_inputs
 from benchmarks.targets import verdicts
 from benchmarks.throughput import contenders
@@ -115,6 +115,12 @@ def test_the_report_compares_new_times_with_the_best_saved_peer(tmp_path):
 def test_only_peers_close_to_the_best_go_on():
     table = table_of({"softmax": {"thor": 1, "numpy": 16, "torch": 15, "numba": 10}})
     assert contenders(table["softmax"]) == ["thor", "numba", "torch"]
+
+
+def test_a_peer_with_a_wrong_answer_does_not_count():
+    table = table_of({"softmax": {"thor": 2, "numpy": 16, "torch": 1}})
+    table["softmax"]["torch"]["fault"] = "an error of 1"
+    assert (speedups(table), contenders(table["softmax"])) == ({"softmax": 8}, ["thor", "numpy"])
 
 
 @pytest.mark.parametrize(
