@@ -66,6 +66,7 @@ def test_threads_with_functions_of_their_own_compile_a_shared_kernel_once(togeth
     assert (new["traces"], new["compilations"]) == (THREADS, 1)
 
 
+@pytest.mark.filterwarnings("ignore:jit. .* has been traced")
 def test_threads_call_a_function_while_its_traces_are_evicted(together):
     function = thor.jit(lambda x: x + x)
 

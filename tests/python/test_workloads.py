@@ -36,6 +36,7 @@ def test_workload_from_another_field_is_right(name):
     assert find_fault(as_arrays(RUNNERS["thor"]().prepare(function)(*inputs)), exact, dtypes) == ""
 
 
+@pytest.mark.filterwarnings("ignore:jit. .* has been traced")
 def test_softmax_over_200_shapes_needs_at_most_12_cpu_kernels(rng):
     softmax = thor.jit(lambda x: row_softmax(thor, x))
     values = rng.standard_normal(4000 * 4000, np.float32)

@@ -9,8 +9,8 @@ import numpy as np
 from bad_inputs.mutations import by_member, mutate_json, mutate_text, places, require_clear
 from support.physical import Bench
 from thor import DataType
-from thor.physical import Outputs, _json
 from thor.physical import Expression as ex
+from thor.physical import Outputs, _json
 from thor.physical._operations.table import OPERATIONS
 
 x, cube, ids = ex.input("x"), ex.input("cube"), ex.input("ids")

@@ -30,6 +30,9 @@ def threefry(key, counter):
 
 SPECIAL = {"erf", "erfc", "erfcx", "erfinv", "erfcinv", "gamma", "gammaln", "digamma"}
 OWN = {"sigmoid": sigmoid, "rsqrt": lambda x: 1 / np.sqrt(x), "round": np.rint, "threefry": threefry}
+# SciPy's overflow for a subnormal, and lose the sign of zero.
+OWN["gammaln"] = lambda x: np.where(abs(x) < 1e-300, -np.log(abs(x)), scipy.special.gammaln(x))
+OWN["erfinv"] = lambda x: np.copysign(scipy.special.erfinv(x), x)
 CORRECTLY_ROUNDED = {
     *("negative", "abs", "sign", "add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fmod"),
     *("maximum", "minimum", "copysign", "nextafter", "floor", "ceil", "trunc", "round", "sqrt"),
@@ -100,7 +103,7 @@ def _of_floats(op, operands, dtype):
         ends = [(z.low,) if z.is_exact else z for z in (x, y)[: len(operands)]]
         corners = [function(*corner) for corner in itertools.product(*ends)]
     result = hull(corners)
-    if op in ("maximum", "minimum") and (has_negative_zero(x) or has_negative_zero(y)):
+    if op in ("maximum", "minimum") and (may_be_negative_zero(x) or may_be_negative_zero(y)):
         result = result.with_either_zero()
     if op == "gamma":  # Below -2**31, SciPy loses the sign.
         result = result.with_either_zero()
@@ -112,8 +115,8 @@ def _of_floats(op, operands, dtype):
     return rounded(result, dtype).forgetting(doubtful)
 
 
-def has_negative_zero(x):
-    return not x.low.all() and (np.signbit(x.low) & (x.low == 0)).any()
+def may_be_negative_zero(x):
+    return (np.signbit(x.low) & (x.low <= 0) & (x.high >= 0)).any()
 
 
 def _is_loose(*operands):

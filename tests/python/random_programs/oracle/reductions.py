@@ -3,7 +3,7 @@
 import numpy as np
 
 from random_programs.oracle.bounds import Bounds, blurred, exactly, hull, is_float, limits, rounded, working
-from random_programs.oracle.elementwise import has_negative_zero
+from random_programs.oracle.elementwise import may_be_negative_zero
 
 UFUNCS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -14,7 +14,7 @@ def combined(kind, x, fold, count):
         result = (_sum if kind == "sum" else _product)(x.astype(np.float64), fold, count, x.dtype)
     else:
         result = x.widened().map(lambda end: fold(UFUNCS[kind], end))
-    if is_float(x.dtype) and kind != "prod" and has_negative_zero(x):
+    if is_float(x.dtype) and kind != "prod" and may_be_negative_zero(x):
         result = result.with_either_zero()
     unknown = x.is_unknown()
     return result.astype(x.dtype).forgetting(fold(np.logical_or, unknown) if unknown.any() else np.False_)
