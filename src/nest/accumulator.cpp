@@ -27,6 +27,14 @@ Partial choose(Builder& builder, Value condition, Partial a, Partial b) {
 
 }  // namespace
 
+Value add_term(Builder& builder, Value total, Value term) {
+  const Instruction& product = builder.definition(term);
+  const bool is_square = product.opcode == Opcode::Mul && product.operands[0] == product.operands[1];
+  if (is_square && is_float(product.type.dtype))
+    return builder.mul_add(product.operands[0], product.operands[0], total);
+  return operate(builder, Op::Add, builder.type(total).dtype, total, term);
+}
+
 Partial merge(Builder& builder, Reduction reduction, Partial a, Partial b) {
   if (!finds_position(reduction))
     return {operate(builder, combiner(reduction), builder.type(a.value).dtype, a.value, b.value)};
@@ -62,7 +70,8 @@ void Accumulator::add(Value element, Value position, Value mask) const {
     set(choose(builder_, builder_.both(beats(builder_, reduction_, next.value, old.value), mask), next, old));
     return;
   }
-  const Value merged = merge(builder_, reduction_, old, next).value;
+  const Value merged = reduction_ == Reduction::Sum ? add_term(builder_, old.value, next.value)
+                                                    : merge(builder_, reduction_, old, next).value;
   set({mask ? builder_.select(mask, merged, old.value) : merged});
 }
 

@@ -13,6 +13,9 @@ struct Partial {
   Value result() const { return position ? position : value; }
 };
 
+/// A square is fused into the addition. Other products are not, since their infinities and their rounding can cancel.
+Value add_term(Builder& builder, Value total, Value term);
+
 /// Merges two partial results, in either order.
 Partial merge(Builder& builder, Reduction reduction, Partial a, Partial b);
 

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "kernel/elementwise.h"
+#include "nest/accumulator.h"
 #include "support/error.h"
 
 namespace thor::kernel {
@@ -71,6 +72,7 @@ Value Evaluator::compute(ExprId id) {
       std::vector<Value> operands;
       operands.reserve(expr.operands.size());
       for (const ExprId operand : expr.operands) operands.push_back(value(operand));
+      if (expr.accumulates) return add_term(builder, operands[0], operands[1]);
       return elementwise(builder, expr.op, expr.dtype, operands);
     }
     case ExprKind::After: value(expr.operands[1]); return value(expr.operands[0]);

@@ -63,6 +63,7 @@ struct Expr {
   Index index;
   int64_t number = 0;
   Op op = Op::Constant;
+  bool accumulates = false;  ///< An addition that adds a term to a sum, and so need not be exact as the user's are.
   Reduction reduction = Reduction::Sum;
   Range range;
   Memory memory;

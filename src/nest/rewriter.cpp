@@ -32,6 +32,24 @@ ExprId find_position(Expressions& exprs, Reduction reduction, const std::vector<
   return position;
 }
 
+/// In a few chains, each square being added as it is multiplied. None is a negative zero, so no +0 need start the sum.
+ExprId sum_squares(Expressions& exprs, const std::vector<ExprId>& squares) {
+  constexpr size_t kLongestChain = 4;
+  std::vector<ExprId> chains;
+  for (size_t k = 0; k < squares.size(); ++k) {
+    if (k % kLongestChain == 0) {
+      chains.push_back(squares[k]);
+    } else {
+      chains.back() = exprs.add({.kind = ExprKind::Elementwise,
+                                 .dtype = exprs[squares[k]].dtype,
+                                 .operands = {chains.back(), squares[k]},
+                                 .op = Op::Add,
+                                 .accumulates = true});
+    }
+  }
+  return combine(exprs, Op::Add, std::move(chains));
+}
+
 }  // namespace
 
 Rewriter::Rewriter(const Nest& from, Nest& to)
@@ -92,6 +110,12 @@ ExprId Rewriter::write_out(const Expr& reduce) {
   std::vector<ExprId> terms;
   for (Dim k = 0; k < from_.exprs.extent(reduce.range.loop); ++k) terms.push_back(body_with(reduce, Index{k}));
   if (finds_position(reduce.reduction)) return find_position(to_.exprs, reduce.reduction, terms);
+  const auto is_square = [&](ExprId term) {
+    const Expr& expr = to_.exprs[term];
+    return expr.kind == ExprKind::Elementwise && expr.op == Op::Multiply && expr.operands[0] == expr.operands[1];
+  };
+  if (reduce.reduction == Reduction::Sum && is_float(reduce.dtype) && std::ranges::all_of(terms, is_square))
+    return sum_squares(to_.exprs, terms);
   const ExprId total = combine(to_.exprs, combiner(reduce.reduction), std::move(terms));
   if (reduce.reduction != Reduction::Sum || !is_float(reduce.dtype)) return total;
   // Sums start from +0, so negative zeros add up to a positive one.
@@ -124,7 +148,9 @@ Index Rewriter::rebuild(ExprId id) {
     case ExprKind::Checked: return exprs.checked(expr.operands[0], expr.number, guard(1));
     case ExprKind::NonNegative: return Index::of(exprs.non_negative(expr.index));
     case ExprKind::Load: return Index::of(exprs.load(expr.memory, expr.dtype, expr.index, guard(0)));
-    case ExprKind::Elementwise: return Index::of(exprs.elementwise(expr.op, expr.dtype, expr.operands));
+    case ExprKind::Elementwise:
+      return Index::of(expr.accumulates ? exprs.add(std::move(expr))
+                                        : exprs.elementwise(expr.op, expr.dtype, expr.operands));
     default: return Index::of(exprs.add(std::move(expr)));
   }
 }

@@ -141,3 +141,12 @@ def test_variance_survives_a_large_mean(device, rng, axis):
 )
 def test_bad_axes_raise_numpys_exception(device, error, expression):
     check_raises(device, error, expression, x=np.ones((3, 5), np.float32))
+
+
+@pytest.mark.parametrize("length", [2, 3, 300])
+def test_only_squares_are_added_without_rounding(device, length):
+    x, y = np.zeros((2, 40, length), np.float32)
+    x[:, :2], y[:20, :2], y[20:, :2] = 1e30, (1e30, -1e30), (0.1, -0.1)
+    with np.errstate(all="ignore"):
+        for function in (lambda x, y: np.sum(x * y, 1), lambda x, y: np.sum(x * x, 1)):
+            assert_same(thor.jit(function, device=device)(x, y), function(x, y))
