@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import operator
 import sys
@@ -23,14 +22,20 @@ Method = Callable[..., Any]
 _TYPICAL = 2**31 - 1
 
 
-@dataclasses.dataclass(frozen=True, order=True)
 class Atom:
-    """A named dimension, which has no operator; or `left // right`; or `max(left, 0)`."""
+    """A named dimension, which has no operator; or `left // right`; or `max(left, 0)`. Its text identifies it."""
 
-    text: str
-    operator: str | None = dataclasses.field(default=None, compare=False)
-    left: Size = dataclasses.field(default=0, compare=False)
-    right: Size = dataclasses.field(default=0, compare=False)
+    def __init__(self, text: str, operator: str | None = None, left: Size = 0, right: Size = 0) -> None:
+        self.text, self.operator, self.left, self.right = text, operator, left, right
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Atom) and self.text == other.text
+
+    def __lt__(self, other: Atom) -> bool:
+        return self.text < other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
 
 
 def _arithmetic(on_sizes: Method | None, on_floats: Method) -> tuple[Method, Method]:
