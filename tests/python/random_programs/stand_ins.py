@@ -30,6 +30,11 @@ def _matmul(a, b):
     return result.astype(a.dtype) if a.dtype == b.dtype else result
 
 
+def _einsum(subscripts, *operands, **options):
+    """NumPy takes a broadcast operand out of the sum, which changes how infinities meet."""
+    return _in_float32(np.einsum)(subscripts, *(x.copy() if 0 in x.strides else x for x in operands), **options)
+
+
 def _norm(x, axis):
     """NumPy does not take bfloat16 for a float, and so makes its norm a float64."""
     result = np.linalg.norm(x, axis=axis)
@@ -49,12 +54,12 @@ class _Ufunc:
         self._ufunc.at(array, index, values)
 
 
-WIDENED = ["sum", "prod", "mean", "cumsum", "cumprod", "einsum", "sort", "argsort", "argmax", "argmin"]
+WIDENED = ["sum", "prod", "mean", "cumsum", "cumprod", "sort", "argsort", "argmax", "argmin"]
 numpy = SimpleNamespace(
     **vars(np)
     | {name: _in_float32(getattr(np, name)) for name in WIDENED}
     | {name: _Ufunc(getattr(np, name)) for name in ("add", "multiply", "maximum", "minimum")}
-    | {"matmul": _matmul, "linalg": SimpleNamespace(norm=_norm)}
+    | {"einsum": _einsum, "matmul": _matmul, "linalg": SimpleNamespace(norm=_norm)}
 )
 
 
