@@ -138,8 +138,8 @@ def test_scans(rng, dtype):
 
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "int64"])
 def test_sorts(rng, dtype):
-    def sorts(x):
-        return [np.sort(x), np.argsort(x, kind="stable"), np.sort(x, 0)]
+    def sorts(x):  # With AVX-512, NumPy's default sort leaves long rows of float16 out of order.
+        return [np.sort(x, kind="stable"), np.argsort(x, kind="stable"), np.sort(x, 0, kind="stable")]
 
     for shape in [*((3, length) for length in [5, 15, 17, 33, 63, 129, 257, 1031]), (1, 70_001)]:
         check(sorts, small_integers(rng, shape, dtype))
