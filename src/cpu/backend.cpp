@@ -25,6 +25,7 @@ constexpr CostModel kCostModel{
     .longest_serial_column = 4096,
     .longest_cached_column = 64,
     .cache_bytes = 1 << 20,
+    .long_row_bytes = 2048,
     .chunk_elements = 1 << 15,
     .shortest_column_chunk = 32,
     .contraction_tile = 256,

@@ -23,6 +23,8 @@ struct CostModel {
   /// A strided row longer than this loses too much locality, unless all the columns together fit in `cache_bytes`.
   Dim longest_cached_column = 0;
   Dim cache_bytes = 0;
+  /// Shorter rows come from memory at full speed only if they are read in the order in which they lie.
+  Dim long_row_bytes = 0;
 
   /// When a reduction is split, the elements that each piece should cover, and the fewest in a piece of a column.
   Dim chunk_elements = 0;

@@ -34,7 +34,12 @@ Refusal check_rows(const RowGeometry& geometry, const CostModel& model) {
       geometry.length > (contiguous ? model.longest_serial_row : model.longest_serial_column))
     return refuse("fusing it would leave {} x {} elements, too few rows to run in parallel", geometry.rows,
                   geometry.length);
-  if (!contiguous && geometry.length > model.longest_cached_column && geometry.slab_bytes > model.cache_bytes)
+  return check_columns(geometry, model);
+}
+
+Refusal check_columns(const RowGeometry& geometry, const CostModel& model) {
+  if (!geometry.is_contiguous() && geometry.length > model.longest_cached_column &&
+      geometry.slab_bytes > model.cache_bytes)
     return refuse("fusing it would walk columns of {} strided elements, which do not stay in cache", geometry.length);
   return std::nullopt;
 }

@@ -30,5 +30,6 @@ RowGeometry row_geometry(const TensorType& type, const Layout& layout, const Axe
 
 /// Refuses rows that would leave the machine idle or thrash its cache.
 Refusal check_rows(const RowGeometry& geometry, const CostModel& model);
+Refusal check_columns(const RowGeometry& geometry, const CostModel& model);  ///< Only the latter.
 
 }  // namespace thor

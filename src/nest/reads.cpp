@@ -28,4 +28,12 @@ std::vector<ExprId> reachable(const Expressions& exprs, const std::vector<ExprId
   return found;
 }
 
+std::optional<ExprId> neighbour_of(const Expressions& exprs, const Expr& load, Dim distance) {
+  Expr wanted = load;
+  wanted.index.offset += distance;
+  for (ExprId id = 0; id < exprs.size(); ++id)
+    if (exprs[id] == wanted) return id;
+  return std::nullopt;
+}
+
 }  // namespace thor::kernel

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "nest/nest.h"
@@ -14,5 +15,8 @@ LoopSet limited_loops(const Nest& nest);
 
 /// `roots` and all that they need, other than `leaf` and through it. Readers come first.
 std::vector<ExprId> reachable(const Expressions& exprs, const std::vector<ExprId>& roots, ExprId leaf = kNoExpr);
+
+/// The load that is like `load`, but `distance` elements further on.
+std::optional<ExprId> neighbour_of(const Expressions& exprs, const Expr& load, Dim distance);
 
 }  // namespace thor::kernel

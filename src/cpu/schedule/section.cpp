@@ -14,13 +14,18 @@ Section::Section(kernel::Builder& builder, kernel::Parameters& parameters, const
     : VectorAccess(builder, parameters, nest, reach), vectorization_(nest, isa) {
   const std::optional<LoopId> row = vectorization_.vector_row();
   if (row) row_lanes_ = vectorization_.unrolled_lanes(*row, LoopBody::of_rows(nest));
-  tiling_ = choose_tiling(nest, vectorization_, row_lanes_);
   if (row && !is_slight(nest)) interior_ = find_interior(nest, *row);
+  // Between the borders of a short row, a step of several vectors would seldom fit.
+  if (row && !interior_.guards.empty() && vectorization_.is_short(*row))
+    row_lanes_ = std::min(row_lanes_, 2 * vectorization_.lanes());
+  tiling_ = choose_tiling(nest, vectorization_, row_lanes_);
   if (streams && !has_aligned_rows(nest, isa)) {
     aligns_rows_ = row && interior_.guards.empty() && can_align_rows(nest, *row, row_lanes_);
     streams = false;
   }
   if (tiling_.is_transposing) lookahead.loop = tiling_.tiled[0].loop;
+  if (tiling_.is_transposing && reach == Reach::Streamed)
+    lookahead = {.loop = lookahead.loop, .steps = 2, .level = CacheLevel::Second};
 }
 
 void Section::build(Dim first_task) {
@@ -108,6 +113,8 @@ void Section::run_vector_row(const std::vector<Span>& tile) {
       const Value is_first = builder.less(side, builder.integer(1));
       run_tail(builder.select(is_first, begin, main.end), builder.select(is_first, main.begin, end));
     });
+  } else if (const std::optional<int> spanning = vectorization_.spanning_lanes(row_lanes_)) {
+    sweep(loop, begin, end, *spanning, Tail::Masked, inside);
   } else if (is_all_tail(tail, row_lanes_)) {
     run_tail(begin, end);
   } else {

@@ -90,6 +90,10 @@ class Section final : private VectorAccess {
   Value load(ExprId id) override;
   void store(const kernel::Store& target, Value value) override;
 
+  // gathers.cpp
+  /// Loads `id` together with the other fields of the records that the lanes pick. Absent if that would not pay.
+  Value gather_record(ExprId id);
+
   // passes.cpp
   Pass open_pass(const kernel::Range& range, const LoopBody& body, const std::vector<ExprId>& reductions);
   void sweep(const Pass& pass, Value begin, Value end, Tail tail, const Body& body);

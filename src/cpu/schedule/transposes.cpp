@@ -154,6 +154,7 @@ Value Section::turned_offset(const Turn& turn, const kernel::Index& index) {
 
 Value Section::load(ExprId id) {
   const kernel::Expr& expr = exprs[id];
+  if (const Value field = lane_stride(expr.index) ? Value{} : gather_record(id)) return field;
   const Turn* turn = expr.operands.empty() ? vectorization_.turning().find(expr.memory, expr.index, false) : nullptr;
   if (turn == nullptr) return VectorAccess::load(id);
   return builder.load(builder.scratch(expr.dtype, turned_.at(turn).place), turned_offset(*turn, expr.index), lanes());

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <utility>
 
+#include "cpu/schedule/reach.h"
 #include "nest/reads.h"
 #include "support/arithmetic.h"
 
@@ -29,6 +30,8 @@ constexpr Dim kWidestGap = 8;
 // row, for tiles that hop from row to row.
 constexpr Dim kNarrowBlock = 64;
 constexpr Dim kWideBlock = 256;
+/// Only whole lines bypass the cache, so the ends of a tile's rows must be a small part of it.
+constexpr Dim kWidestStreamedBlock = 1024;
 constexpr Dim kFirstLevelBytes = 24 << 10;
 constexpr Dim kSecondLevelBytes = 320 << 10;
 /// The rows that share what is the same for all of them: enough to hide turning it.
@@ -143,11 +146,14 @@ Dim bytes_for_a_row(const std::vector<Turn>& turns, Dim height) {
   return bytes;
 }
 
-void choose_sizes(Turning& turning, Dim down_extent) {
+void choose_sizes(Turning& turning, Dim down_extent, Reach reach) {
   const Dim fixed = bytes_for_a_row(turning.turns, 1);
   const Dim growth = bytes_for_a_row(turning.turns, 2) - fixed;
   turning.block = turning.down && fixed * kWideBlock <= kFirstLevelBytes ? kWideBlock : kNarrowBlock;
   if (!turning.down) return;
+  if (reach == Reach::Streamed && turning.block == kWideBlock && growth > 0)
+    turning.block =
+        std::clamp((kSecondLevelBytes / kSharingHeight / growth) & -kWideBlock, kWideBlock, kWidestStreamedBlock);
   const Dim fitting = growth == 0 ? kSharingHeight : kSecondLevelBytes / turning.block / growth;
   turning.height = std::min(std::clamp(fitting & -kShortestTile, kShortestTile, kTallestTile), down_extent);
   turning.least_height = std::min(kShortestTile, down_extent);
@@ -187,7 +193,7 @@ Turning plan_turning(const Nest& nest, LoopId vector_row, Isa isa, int lanes) {
     turning.turns.push_back(std::move(turn));
   }
   if (std::ranges::none_of(turning.turns, &Turn::spans_tile)) turning.down.reset();
-  choose_sizes(turning, turning.down ? nest.exprs.extent(*turning.down) : 1);
+  choose_sizes(turning, turning.down ? nest.exprs.extent(*turning.down) : 1, reach_of(nest));
 
   for (Turn& turn : turning.turns) {
     choose_strip(turn, turning.least_height, isa, lanes);

@@ -11,6 +11,11 @@ namespace thor::cpu {
 /// Strides up to this are read and written as whole vectors, and rearranged by shuffles.
 inline constexpr Dim kLongestShuffledStride = 4;
 
+/// Whether elements `stride` apart are the fields of records that each fit a word, and so need only shifts.
+inline bool records_fit_words(DType dtype, Dim stride) {
+  return is_integer(dtype) && stride > 1 && stride * size_of(dtype) <= 4;
+}
+
 /// Accesses that stride across the vector row, but together cover a run of elements for each of its iterations: the
 /// fields of a record, a short row, or a column of a transposed matrix. In place of gathers and scatters, a block of
 /// runs is transposed in scratch memory, where each element of the run becomes a contiguous *column*.

@@ -46,7 +46,7 @@ Value field_of_words(kernel::Builder& builder, const std::vector<Value>& pieces,
   const auto [dtype, lanes] = builder.type(pieces[0]);
   Value records;
   if (pieces.size() == 3) {
-    // AVX2 moves bytes only within each half of a register.
+    // Bytes move cheaply only within each 16 of a register.
     const auto source = [&](int byte) { return byte / 4 * 3 + std::min(byte % 4, 2) + (byte < 2 * lanes ? 0 : lanes); };
     records = builder.shuffle(concatenate(builder, {pieces[0], pieces[1]}),
                               concatenate(builder, {pieces[1], pieces[2]}), lane_map(4 * lanes, source));
@@ -56,14 +56,6 @@ Value field_of_words(kernel::Builder& builder, const std::vector<Value>& pieces,
   const DType word = std::ssize(pieces) * size_of(dtype) == 2 ? DType::U16 : DType::U32;
   const Value shift = builder.integer(Dim{8} * size_of(dtype) * field, word);
   return builder.convert(builder.apply(kernel::Opcode::Shr, {builder.join_lanes(records, word), shift}), dtype);
-}
-
-bool is_loaded(const kernel::Expressions& exprs, const Expr& like, Dim distance) {
-  Expr wanted = like;
-  wanted.index.offset += distance;
-  for (ExprId id = 0; id < exprs.size(); ++id)
-    if (exprs[id] == wanted) return true;
-  return false;
 }
 
 /// The stores that fill the `stride - 1` elements after `first`, and `first`; empty unless all are there.
@@ -206,8 +198,8 @@ Value VectorAccess::load_strided(const Expr& expr, int stride) {
   // Neighbours that together read every element share one wide load, which is then wholly in bounds.
   int before = 0;
   int after = 0;
-  while (before + 1 < stride && is_loaded(exprs, expr, -before - 1)) ++before;
-  while (before + after + 1 < stride && is_loaded(exprs, expr, after + 1)) ++after;
+  while (before + 1 < stride && neighbour_of(exprs, expr, -before - 1)) ++before;
+  while (before + after + 1 < stride && neighbour_of(exprs, expr, after + 1)) ++after;
   const Value buffer = parameters.buffer(expr.memory, expr.dtype);
   const Value start = first_offset(expr.index + -before);
   std::vector<Value> pieces;
@@ -215,8 +207,7 @@ Value VectorAccess::load_strided(const Expr& expr, int stride) {
     const Value offset = builder.add(start, builder.integer(Dim{piece} * lanes()));
     pieces.push_back(builder.load(buffer, offset, lanes(), piece_mask(piece, stride, stride - 1 - before - after)));
   }
-  if (is_integer(expr.dtype) && stride * size_of(expr.dtype) <= 4 && !builder.features().avx512)
-    return field_of_words(builder, pieces, before);
+  if (records_fit_words(expr.dtype, stride)) return field_of_words(builder, pieces, before);
   return pick(builder, pieces, [&](int lane) { return lane * stride + before; });
 }
 

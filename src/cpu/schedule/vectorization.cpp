@@ -1,6 +1,7 @@
 #include "cpu/schedule/vectorization.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <ranges>
@@ -33,6 +34,10 @@ constexpr size_t kLightPassSize = 6;
 bool is_irregular(const Nest& nest, const kernel::Index& index, LoopId loop) {
   const std::optional<Dim> stride = nest.exprs.stride(index, loop);
   return !stride || *stride < -1 || *stride > kLongestShuffledStride;
+}
+
+bool is_field_of_word(const Nest& nest, const Expr& load, LoopId loop) {
+  return load.operands.empty() && records_fit_words(load.dtype, nest.exprs.stride(load.index, loop).value_or(0));
 }
 
 bool has_unit_stride(const Nest& nest, const kernel::Index& index) {
@@ -168,6 +173,16 @@ bool Vectorization::overlaps(const kernel::Range& range) const {
   return true;
 }
 
+std::optional<int> Vectorization::spanning_lanes(int unrolled) const {
+  if (isa_ != Isa::Avx512 || !vector_row_ || is_slight_ || !turning_.turns.empty()) return std::nullopt;
+  const Dim extent = nest_.exprs.extent(*vector_row_);
+  if (extent <= lanes_ || extent >= unrolled) return std::nullopt;
+  for (ExprId id = 0; id < nest_.exprs.size(); ++id)
+    if (nest_.exprs[id].kind == ExprKind::Reduce && kernel::contains(nest_.exprs[id].loops, *vector_row_))
+      return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(extent)));
+  return std::nullopt;
+}
+
 bool Vectorization::takes_lanes(LoopId loop, const LoopBody& body) const {
   const Costs costs = loop_costs(loop, body);
   return costs.vector <= costs.scalar;
@@ -178,12 +193,16 @@ int Vectorization::unrolled_lanes(LoopId loop, const LoopBody& body) const {
   std::vector<bool> needed(exprs.size());
   for (const ExprId root : body.roots) needed[root] = true;
   int code = 0;
+  int most_vectors = 4;
   bool has_polynomial = false;  // Its chain of multiply-adds is worth overlapping, even at the price of spills.
   for (ExprId id = exprs.size() - 1; id >= 0; --id) {
     const Expr& expr = exprs[id];
     if (!needed[id] || !kernel::contains(expr.loops, loop)) continue;
     for (const ExprId dependency : expr.dependencies()) needed[dependency] = true;
-    if (expr.kind == ExprKind::Load && access_cost(expr, loop) > 0) return lanes_;
+    if (expr.kind == ExprKind::Load && access_cost(expr, loop) > 0) {
+      if (!is_field_of_word(nest_, expr, loop)) return lanes_;
+      most_vectors = 2;
+    }
     code += own_cost(expr);
     has_polynomial |= is_float(expr.dtype) && own_cost(expr) >= info(Op::Exp).cost;
   }
@@ -194,7 +213,7 @@ int Vectorization::unrolled_lanes(LoopId loop, const LoopBody& body) const {
   if (body.depth > 0 && contents(exprs, body.roots, only(loop)).varying.size() <= kLightPassSize) return lanes_ * 2;
   const bool takes_four = isa_ == Isa::Avx512 || code <= kSmallBodyCost || (isa_ == Isa::Avx2 && has_polynomial);
   const int vectors = code > kMaxUnrolledCost ? 1 : takes_four ? 4 : 2;
-  return std::min(lanes_ * vectors, kMaxLanes);
+  return std::min(lanes_ * std::min(vectors, most_vectors), kMaxLanes);
 }
 
 }  // namespace thor::cpu

@@ -35,6 +35,7 @@ class Vectorization {
   Vectorization(const Nest& nest, Isa isa);
 
   int lanes() const { return lanes_; }  ///< In one machine vector.
+  bool has_masked_loads() const { return isa_ == Isa::Avx2 || isa_ == Isa::Avx512; }
 
   std::optional<LoopId> vector_row() const { return vector_row_; }
   const Turning& turning() const { return turning_; }
@@ -48,6 +49,8 @@ class Vectorization {
   bool overlaps(const kernel::Range& range) const;
   /// The lanes of the main vector loop: several machine vectors, whose chains of dependencies then overlap.
   int unrolled_lanes(LoopId loop, const LoopBody& body) const;
+  /// If one masked step should cover the whole vector row, its lanes. Sums down the columns then read each line once.
+  std::optional<int> spanning_lanes(int unrolled) const;
 
  private:
   struct Costs {
