@@ -59,6 +59,26 @@ def test_long_rows_that_start_within_a_line_bypass_the_cache(rng, dtype, width):
     assert_same(compiled(*arrays), blend(*arrays))
 
 
+@pytest.mark.parametrize(("dtype", "shape"), [("float32", (2083, 3089)), ("float64", (1543, 2057))])
+def test_a_transposition_that_bypasses_the_cache_is_right(rng, dtype, shape):
+    a, b = rng.random(shape, dtype), rng.random(shape[::-1], dtype)
+    assert_same(thor.jit(lambda a, b: a - b.T)(a, b), a - b.T)
+
+
+def test_short_rows_of_interleaved_matrices_are_read_in_order(rng):
+    def best_score(vectors, matrices):
+        return (vectors @ matrices.swapaxes(1, 2)).max(axis=-1)
+
+    stored, vectors, weights = (whole_numbers(rng, shape) for shape in [(1031, 7, 80), (7, 1, 80), (7, 1, 1031)])
+    interleaved, apart = stored.swapaxes(0, 1), stored.swapaxes(0, 1).copy()
+    for matrices in (interleaved, apart):
+        score, weigh = thor.jit(best_score), thor.jit(np.matmul)
+        assert_same(score(vectors, matrices), best_score(vectors, matrices))
+        assert_same(weigh(weights, matrices), weights @ matrices, signed_zeros=False)
+        assert ("do not stay in cache" in str(score.plan(vectors, matrices))) == (matrices is interleaved)
+        assert ("contract" in str(weigh.plan(weights, matrices))) == (matrices is apart)
+
+
 def test_a_map_that_fits_in_cache_prefetches_nothing():
     plan = thor.jit(lambda x: x + 1).plan
     assert "prefetch" not in plan(np.ones(10**5, np.float32)).kernels[0].source

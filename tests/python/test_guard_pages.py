@@ -92,6 +92,24 @@ def test_other_runs_that_are_turned(rng, function, shapes):
     check(lambda *arrays: [function(*arrays)], *(small_integers(rng, shape, "float32") for shape in shapes))
 
 
+@pytest.mark.parametrize("dtype", ["int16", "float32", "int64"])
+@pytest.mark.parametrize("fields", [2, 3, 4, 7])
+def test_gathered_records(rng, dtype, fields):
+    def weigh(table, rows):
+        records = table[rows]
+        return [sum(records[:, k] * (k + 2) for k in range(fields)), records[:, 0] - records[:, -1]]
+
+    rows = rng.integers(-9, 9, 531)
+    check(weigh, small_integers(rng, (9, fields), dtype), rows)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float32", "float64"])
+def test_columns_of_a_matrix_that_is_a_few_vectors_wide(rng, dtype):
+    for width in [9, 17, 31, 32, 33, 50, 63]:
+        x = small_integers(rng, (301, width), dtype)
+        check(lambda x: [(x * x).sum(0), x.argmin(0), x - x.max(0), x.cumsum(0) - x.min(0)], x)
+
+
 def test_windows_joins_and_padding(rng):
     def stencil(x):
         padded = np.pad(x, 1)
