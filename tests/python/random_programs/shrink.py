@@ -29,7 +29,9 @@ def shrink(program, fault, find_fault, seconds=60):
 
 
 def kind_of(fault):
-    return fault.partition(":")[0]
+    """Enough of the message to tell one fault from another, without the names and sizes that shrinking changes."""
+    error, _, message = fault.partition(":")
+    return error, re.findall(r"[a-zA-Z]{2,}", message)[:2]
 
 
 def _simplifications(program):

@@ -96,6 +96,11 @@ def _require_alike(first, second):
         raise TypeError("the two must have one shape and dtype")
 
 
+def _jvp(function, primals, tangents):
+    _require_alike(_fresh(*primals), _fresh(*tangents))
+    return [_same_type(function(_fresh(*primals)))] * 2
+
+
 def _fori_loop(lower, upper, body, x):
     _require_alike(x, body(np.int64(0), _fresh(x)))
     for trip in range(lower, upper):
@@ -151,7 +156,7 @@ thor = SimpleNamespace(
     scan=_scan,
     vmap=_vmap,
     grad=_grad,
-    jvp=lambda function, primals, _: [_same_type(function(_fresh(*primals)))] * 2,
+    jvp=_jvp,
     random=SimpleNamespace(bits=lambda _, shape, dtype: np.ones(shape, dtype)),
     nn=SimpleNamespace(
         conv=_conv,

@@ -6,7 +6,17 @@ import math
 import numpy as np
 
 from random_programs.oracle import reductions
-from random_programs.oracle.bounds import Bounds, blurred, each_end, exactly, limits, rounded, unknown, working
+from random_programs.oracle.bounds import (
+    Bounds,
+    blurred,
+    each_end,
+    exactly,
+    is_float,
+    limits,
+    rounded,
+    unknown,
+    working,
+)
 from random_programs.oracle.elementwise import elementwise
 from random_programs.stand_ins import convolve
 from thor._array.operands import as_tensor
@@ -65,7 +75,7 @@ def _evaluate(graph, values):
             after_exponential.add(node)
         if node.op in nodes.ELEMENTWISE:
             values[node] = elementwise(node.op, operands, node.dtype)
-        elif node.op == "contract" and node in after_exponential:  # It may be fused as attention.
+        elif node.op == "contract" and node in after_exponential and is_float(node.dtype):  # Perhaps attention.
             values[node] = _weighted(node, *operands)
         elif node.op in MARKS:
             values[node] = operands[0]

@@ -37,7 +37,7 @@ def _quantum(x, sizes):
 def _around(total, magnitude, quantum, count, dtype):
     """Bounds on a sum whose terms' sizes add up to `magnitude`. It is exact if every partial sum is."""
     epsilon, smallest, largest = limits(dtype)
-    is_exact = magnitude * epsilon <= quantum
+    is_exact = magnitude <= quantum / epsilon
     if not is_exact.all():
         growth = np.expm1(np.minimum((count + 1) * epsilon, 100))  # Twice the first-order bound, for the reference.
         margin = np.where(is_exact, 0, growth * magnitude + count * smallest)
