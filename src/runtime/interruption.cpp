@@ -1,5 +1,6 @@
 #include "runtime/interruption.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "runtime/fork_guard.h"
@@ -10,7 +11,7 @@ namespace thor {
 void allow_interruption() {
   const ForkWindow window;
   // Only the main thread handles signals, so the others need not wait for the host's lock.
-  if (gettid() == getpid() && host_hooks().check_signals) host_hooks().check_signals();
+  if (syscall(SYS_gettid) == getpid() && host_hooks().check_signals) host_hooks().check_signals();
 }
 
 }  // namespace thor

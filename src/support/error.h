@@ -12,7 +12,7 @@ class Error : public std::runtime_error {
  public:
   template <typename... Args>
   Error(std::string_view operation, std::string_view pattern, const Args&... args)
-      : std::runtime_error(thor::format("{}: {}", operation, thor::format(pattern, args...))) {}
+      : std::runtime_error(format("{}: {}", operation, format(pattern, args...))) {}
 };
 
 /// A shape, axis or setting that cannot work.

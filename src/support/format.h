@@ -38,10 +38,15 @@ std::string join(const Range& items, std::string_view separator) {
 
 std::string fill_placeholders(std::string_view pattern, std::initializer_list<std::string> values);
 
-/// Replaces each `{}` in `pattern` with the next argument's `to_string`. Other braces are plain text.
-template <typename... Args>
-std::string format(std::string_view pattern, const Args&... args) {
-  return fill_placeholders(pattern, {to_string(args)...});
-}
+struct Formatter {
+  template <typename... Args>
+  std::string operator()(std::string_view pattern, const Args&... args) const {
+    return fill_placeholders(pattern, {to_string(args)...});
+  }
+};
+
+/// Replaces each `{}` in a pattern with the next argument's `to_string`. Other braces are plain text.
+/// It is an object, so that a string among the arguments cannot bring `std::format` into the lookup.
+inline constexpr Formatter format;  // NOLINT(readability-identifier-naming): it is used as a function.
 
 }  // namespace thor

@@ -70,7 +70,7 @@ def _parse(document: Any) -> dict[str, Term]:
         if key not in expected:
             raise ValueError(f"it has the unknown key {key!r}.")
         if document[key] != expected[key]:
-            raise ValueError(f"its {key} does not match its graph, so it has been altered or damaged.")
+            raise ValueError(f"the key {key!r} does not match its graph, so it has been altered or damaged.")
     return outputs
 
 
