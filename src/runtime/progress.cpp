@@ -102,7 +102,8 @@ Progress::~Progress() {
 }
 
 void Progress::plan(size_t operations) {
-  if ((line_.operations += operations) >= kFewestOperationsWatched) line_.watch();
+  line_.operations += operations;
+  if (line_.operations >= kFewestOperationsWatched) line_.watch();
 }
 
 void Progress::expect(size_t kernels) {

@@ -1,6 +1,7 @@
 #include "cpu/schedule/tiling.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "nest/reads.h"
 #include "support/arithmetic.h"
@@ -129,7 +130,7 @@ Tiling choose_tiling(const Nest& nest, const Vectorization& vectorization, int s
   // A last vector that moves back must stay within its task.
   const Dim shortest = vector_row && vectorization.overlaps({*vector_row}) ? vectorization.lanes() : 1;
   if (vector_row && !scans.empty()) {
-    tiling.streamed = scans;
+    tiling.streamed = std::move(scans);
     const Dim share = nest.exprs.extent(*vector_row) / kScanningTasks;
     tile(*vector_row, round_up(std::clamp(share, kFewestScannedColumns, kStreamedColumns / 4), step));
   } else if (turns && turning.down) {
