@@ -18,8 +18,7 @@ from benchmarks.processes import MEMORY_LIMIT, Failure, Timeout, Worker
 from benchmarks.results import Row
 
 FAR_BEHIND = 2.0  # A peer this many times slower than another is timed only briefly.
-CLOSE_BEHIND = 1.5  # Only peers this close to the best one go on to the large size,
-MOST_CONTENDERS = 3  # and only as many as memory holds.
+CLOSE_BEHIND = 1.5  # The two best peers go on to the large size, and a third if it is this close to the first.
 MOST_TIMEOUTS = 3  # After these, a peer is left out.
 TURNS = ("thor", "torch.compile", "jax.jit", "numba", "numexpr", "torch", "numpy")  # Slow ones then stop sooner.
 
@@ -38,11 +37,12 @@ class Effort(NamedTuple):
 
 
 def contenders(row: Row) -> list[str]:
-    """Thor, and the peers that were close behind the best."""
+    """Thor, and as many peers as memory holds. Never only one, since it may do far worse at another size."""
     peers = sorted(
         (entry["seconds"], runner) for runner, entry in row.items() if runner != "thor" and not entry["fault"]
     )
-    return ["thor", *(runner for seconds, runner in peers[:MOST_CONTENDERS] if seconds <= CLOSE_BEHIND * peers[0][0])]
+    count = 3 if len(peers) > 2 and peers[2][0] <= CLOSE_BEHIND * peers[0][0] else 2
+    return ["thor", *(runner for _, runner in peers[:count])]
 
 
 class Arena:

@@ -112,9 +112,12 @@ def test_the_report_compares_new_times_with_the_best_saved_peer(tmp_path):
     assert "Not one run: figures for numpy, torch" in report
 
 
-def test_only_peers_close_to_the_best_go_on():
+def test_two_peers_go_on_and_a_third_only_if_it_is_close():
     table = table_of({"softmax": {"thor": 1, "numpy": 16, "torch": 15, "numba": 10}})
     assert contenders(table["softmax"]) == ["thor", "numba", "torch"]
+    table = table_of({"softmax": {"thor": 1, "numpy": 15, "torch": 14, "numba": 10, "numexpr": 15}})
+    assert contenders(table["softmax"]) == ["thor", "numba", "torch", "numexpr"]
+    assert contenders(table_of({"softmax": {"numpy": 99, "torch": 1}})["softmax"]) == ["thor", "torch", "numpy"]
 
 
 def test_a_peer_with_a_wrong_answer_does_not_count():

@@ -77,6 +77,7 @@ def convolve(x, weight, strides, before, after, dilations, groups):
 
 
 def _conv(x, weight, stride, padding, dilation, groups):
+    weight = weight if x.size else np.zeros_like(weight)  # Padding alone gives zeros, even with an infinite weight.
     wide = [y.astype(working(y.dtype)) for y in (x, weight)]
     return _fresh(convolve(*wide, stride, padding, padding, dilation, groups).astype(x.dtype))
 
