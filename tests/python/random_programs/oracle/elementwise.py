@@ -97,7 +97,9 @@ def _of_floats(op, operands, dtype):
     """The extremes are at the corners, unless the function turns or jumps between them."""
     is_rounded, function = op in CORRECTLY_ROUNDED, _function(op)
     x, y = (operands[k].astype(working(dtype) if is_rounded else np.float64) for k in (0, -1))
-    if op == "nextafter":
+    if op == "sign":  # That of -0 depends on the dtype.
+        corners = list(operands[0].map(function).widened()[: 1 if x.is_exact else 2])
+    elif op == "nextafter":
         corners = [each_end(function, *operands).widened().low]
     else:
         ends = [(z.low,) if z.is_exact else z for z in (x, y)[: len(operands)]]

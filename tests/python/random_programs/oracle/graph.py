@@ -26,6 +26,7 @@ from thor._graph.marks import MARKS
 from thor._jit import Tracer
 from thor._tracing.recording import Recording
 
+SMALLEST_NORMAL_BFLOAT16 = 2.0**-126
 ATTENTION_ULPS = 64  # What rescaling a softmax from one tile to the next may add to the error of the formula.
 
 
@@ -197,7 +198,22 @@ def _contract(node, left, right, **options):
         uses_blas = is_large and a.dtype.kind == "f" and np.isfinite(a).all() and np.isfinite(b).all()
         return np.asarray(np.einsum(a, first, b, second, list(range(rank)), optimize=bool(uses_blas)))
 
+    if "bfloat16" in (left.dtype.name, right.dtype.name) and any(_has_tiny_values(x) for x in (left, right)):
+        result = reductions.contracted(product, _perhaps_flushed(left), _perhaps_flushed(right), count, **options)
+        return _with_margin(result, 2 * count * SMALLEST_NORMAL_BFLOAT16)
     return reductions.contracted(product, left, right, count, **options)
+
+
+def _has_tiny_values(x):
+    """Whether an element, or its product with another such, could be subnormal."""
+    return any(((end != 0) & (abs(end) < 2.0**-50)).any() for end in x.widened())
+
+
+def _perhaps_flushed(x):
+    """A processor's dot product of bfloat16 takes subnormals for zeros."""
+    low, high = x.widened()
+    is_low, is_high = (abs(end) < SMALLEST_NORMAL_BFLOAT16 for end in (low, high))
+    return Bounds(np.where(is_low & (low > 0), 0, low), np.where(is_high & (high < 0), 0, high)).astype(x.dtype)
 
 
 def _weighted(node, left, right):
