@@ -35,7 +35,10 @@ def rearrange(draft, x):
     draft.check_size((count, draft.values[x].size))
     forms = [f"roll({x}, {draft.choose(1, -2, 5)}, {axis})", f"repeat({x}, {count}, {axis})", f"tile({x}, {count})"]
     forms += [f"diagonal({x}, {draft.choose(0, 1, -1)})", f"tril({x})", f"triu({x}, 1)", f"flip({x}, {axis})"]
-    draft.let(f"np.{draft.choose(*forms, f'lib.stride_tricks.sliding_window_view({x}, {count}, {axis})')}")
+    form = draft.choose(*forms, f"lib.stride_tricks.sliding_window_view({x}, {count}, {axis})")
+    if form.startswith(("tri", "diag(")) and len(draft.shape(x)) == 1:
+        draft.check_size(draft.shape(x) * 2)  # They make a square of a vector, which could fill memory.
+    draft.let(f"np.{form}")
 
 
 def concatenate(draft, x):
