@@ -28,11 +28,19 @@ def threefry(key, counter):
     return a.astype(np.uint64) | (b.astype(np.uint64) << 32)
 
 
+def digamma(x):
+    """SciPy's reflection loses digits just above a negative whole number."""
+    fraction = x - np.rint(x)
+    reflected = scipy.special.digamma(1 - x) - np.pi / np.tan(np.pi * fraction)
+    return np.where((x < 0) & (fraction > 0) & (fraction < 0.25), reflected, scipy.special.digamma(x))
+
+
 SPECIAL = {"erf", "erfc", "erfcx", "erfinv", "erfcinv", "gamma", "gammaln", "digamma"}
 OWN = {"sigmoid": sigmoid, "rsqrt": lambda x: 1 / np.sqrt(x), "round": np.rint, "threefry": threefry}
 # SciPy's overflow for a subnormal, and lose the sign of zero.
 OWN["gammaln"] = lambda x: np.where(abs(x) < 1e-300, -np.log(abs(x)), scipy.special.gammaln(x))
 OWN["erfinv"] = lambda x: np.copysign(scipy.special.erfinv(x), x)
+OWN["digamma"] = digamma
 CORRECTLY_ROUNDED = {
     *("negative", "abs", "sign", "add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fmod"),
     *("maximum", "minimum", "copysign", "nextafter", "floor", "ceil", "trunc", "round", "sqrt"),
