@@ -232,7 +232,7 @@ def test_a_stored_expression_of_the_first_version_still_opens(bench):
         ("Upgrade Thor", lambda d: d.update(schema_version=2)),
         ("unknown key 'source'", lambda d: d.update(source="")),
         ("'inputs' is missing", lambda d: d.pop("inputs")),
-        ("canonical_hash does not match", lambda d: d["nodes"][3].update(op="exp")),
+        ("'canonical_hash' does not match", lambda d: d["nodes"][3].update(op="exp")),
         ("unknown operation", lambda d: d["nodes"][3].update(op="exp(x); abort")),
         ("before that is defined", lambda d: d["nodes"][3].update(operands=[3])),
         ("wrong operands", lambda d: d["nodes"][3].update(operands=[0, 1])),
