@@ -91,10 +91,13 @@ def measurements(results: Results) -> Iterator[tuple[str, str, Measurement]]:
                 yield f"{workload} ({title})", runner, measurement
 
 
+def right_peers(row: Row) -> list[str]:
+    """A peer whose answer is wrong does not count."""
+    return [runner for runner, entry in row.items() if runner != "thor" and not entry["fault"]]
+
+
 def best_peer(row: Row) -> str | None:
-    """The fastest whose answer is right."""
-    peers = (runner for runner, entry in row.items() if runner != "thor" and not entry["fault"])
-    return min(peers, key=lambda runner: row[runner]["seconds"], default=None)
+    return min(right_peers(row), key=lambda runner: row[runner]["seconds"], default=None)
 
 
 def speedups(table: Table) -> dict[str, float]:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from benchmarks.contestant import return_free_memory, tell
 from benchmarks.problems import CACHE, Problem, Solution, solve
 from benchmarks.processes import MEMORY_LIMIT, Failure, Timeout, Worker
-from benchmarks.results import Row
+from benchmarks.results import Row, right_peers
 
 FAR_BEHIND = 2.0  # A peer this many times slower than another is timed only briefly.
 CLOSE_BEHIND = 1.5  # The two best peers go on to the large size, and a third if it is this close to the first.
@@ -38,9 +38,7 @@ class Effort(NamedTuple):
 
 def contenders(row: Row) -> list[str]:
     """Thor, and as many peers as memory holds. Never only one, since it may do far worse at another size."""
-    peers = sorted(
-        (entry["seconds"], runner) for runner, entry in row.items() if runner != "thor" and not entry["fault"]
-    )
+    peers = sorted((row[runner]["seconds"], runner) for runner in right_peers(row))
     count = 3 if len(peers) > 2 and peers[2][0] <= CLOSE_BEHIND * peers[0][0] else 2
     return ["thor", *(runner for _, runner in peers[:count])]
 
@@ -114,7 +112,7 @@ class Arena:
 
     def _take_turns(self, checked: Row, effort: Effort) -> dict[str, list[float]]:
         samples: dict[str, list[float]] = {runner: [] for runner in sorted(checked, key=TURNS.index)}
-        peers = [runner for runner in samples if runner != "thor" and not checked[runner]["fault"]]
+        peers = right_peers(checked)
         for runner in list(samples) * effort.rounds:
             rivals = [statistics.median(samples[peer]) for peer in peers if samples[peer] and peer != runner]
             far_behind = math.inf if runner == "thor" else FAR_BEHIND * min(rivals, default=math.inf)

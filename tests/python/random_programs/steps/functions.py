@@ -61,10 +61,8 @@ def vectorize(draft, x):
     axis = draft.axis(x)
     if not 0 < draft.shape(x)[axis] < 20:
         raise ValueError("NumPy takes a member at a time")
-    start, aliases = (
-        len(draft.lines),
-        [y for y in draft.visible if np.may_share_memory(draft.values[x], draft.values[y])],
-    )
+    start = len(draft.lines)
+    aliases = [y for y in draft.visible if np.may_share_memory(draft.values[x], draft.values[y])]
     with draft.function(np.take(draft.values[x], 0, axis), may_write=not draft.depth) as (name, _):
         draft.write(f"return {_body(draft)}")
     if {x, *aliases} & set(re.findall(r"\w+", "\n".join(draft.lines[start:]))):
